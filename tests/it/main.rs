@@ -1,0 +1,4 @@
+//! Every test that needs the `bib` binary, a module a topic. They share one executable, which is linked once.
+
+mod fakes;
+mod support;
