@@ -5,4 +5,5 @@ pub mod config;
 pub mod error;
 pub mod event;
 pub mod model;
+pub mod process;
 pub mod state;

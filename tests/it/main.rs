@@ -1,4 +1,5 @@
 //! Every test that needs the `bib` binary, a module a topic. They share one executable, which is linked once.
 
 mod fakes;
+mod sandbox;
 mod support;
