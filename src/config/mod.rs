@@ -1,9 +1,26 @@
-//! Settings, and the workspace that they describe.
+//! Settings, and the repository and workspace that they describe.
 
+mod file;
+mod paths;
+mod remote;
 mod settings;
+mod shape;
+mod site;
+mod target;
+mod validate;
 mod values;
 mod workspace;
 
 pub use settings::*;
+pub use site::{Site, Transport};
+pub use target::Target;
 pub use values::{Globs, Period};
 pub use workspace::Workspace;
+
+/// Looks up an environment variable.
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// CI systems set a variable that has no value to the empty string.
+fn variable(env: Env, name: &str) -> Option<String> {
+    env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}

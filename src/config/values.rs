@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 /// A length of time, such as `90s`, `1h30m` or `1.5h`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(extend("format" = "go-duration"))]
 pub struct Period(pub Duration);
 
 impl Period {
@@ -31,10 +32,17 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-        parsed
+        // Go allows units in any order, a fraction on each, `.5h` and a bare `0`. jiff reads one part at a time.
+        let unsigned = if text == "0" { "0s" } else { text.trim().trim_start_matches('+') };
+        let numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let mut parts = unsigned.as_bytes().chunk_by(|a, b| numeric(a) || !numeric(b));
+        let total = parts.try_fold(Duration::ZERO, |total, part| {
+            let part = format!("0{}", str::from_utf8(part).ok()?.trim_end().replace('μ', "u"));
+            total.checked_add(part.parse::<SignedDuration>().ok()?.try_into().ok()?)
+        });
+        total
             .map(Self)
-            .filter(|period| *period <= Self::MAX)
+            .filter(|period| unsigned.as_bytes().first().is_some_and(numeric) && *period <= Self::MAX)
             .ok_or_else(|| format!("`{text}` is not a duration; write it like `90s`, `15m` or `1h30m`"))
     }
 }
@@ -61,6 +69,7 @@ impl From<Period> for String {
 }
 
 /// Patterns for paths in the repository. `*` stays within a folder and `**` crosses folders.
+/// A folder's name stands for everything in it.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Globs {
@@ -73,7 +82,12 @@ impl Globs {
         let patterns: Vec<String> = patterns.into_iter().map(Into::into).collect();
         let mut set = GlobSet::builder();
         for pattern in &patterns {
-            set.add(GlobBuilder::new(pattern).literal_separator(true).build()?);
+            // As people write them in `.gitignore` and `CODEOWNERS`; taken literally, these would match nothing.
+            let bare = pattern.trim_start_matches("./").trim_matches('/');
+            let may_be_folder = pattern.ends_with('/') || !bare.contains('*');
+            for glob in [bare.to_owned()].into_iter().chain(may_be_folder.then(|| format!("{bare}/**"))) {
+                set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
+            }
         }
         Ok(Self { set: set.build()?, patterns })
     }
