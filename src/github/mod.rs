@@ -1,0 +1,93 @@
+//! The only module that speaks HTTP: typed requests to one GitHub repository.
+//!
+//! `transport` makes a request survive outages, rate limits and an expired token; the other files say
+//! what to ask. A look-up that fails is an error, never an empty answer.
+
+mod auth;
+mod backlog;
+mod ci;
+mod clock;
+mod graphql;
+mod pulls;
+mod refusal;
+mod repository;
+mod rest;
+mod thread;
+mod throttle;
+mod transport;
+mod writes;
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use backlog::{Change, Feed, Linked, ScanPage, Summary};
+pub use ci::{CiJob, CiState};
+use jiff::Timestamp;
+pub use pulls::{BranchPull, NewPull, PullFacts, Remark, RemarkKind, ReviewState};
+pub use repository::Repository;
+pub use thread::{Act, Comment, LinkedPull, Thread};
+
+use crate::config::{AppSettings, Site};
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::model::RepoName;
+
+pub struct GitHub {
+    http: reqwest::Client,
+    site: Site,
+    /// The repository's present name, which differs from the site's after a rename.
+    repo: Mutex<RepoName>,
+    auth: auth::Auth,
+    clock: clock::Clock,
+    throttle: throttle::Throttle,
+    remembered: rest::Remembered,
+    /// Optional GraphQL fields that this server turned out to lack.
+    missing_fields: Mutex<HashSet<&'static str>>,
+    /// Lists of CI results that the token may not read.
+    forbidden_lists: Mutex<HashSet<&'static str>>,
+    events: Events,
+}
+
+impl GitHub {
+    pub fn new(site: &Site, app: Option<&AppSettings>, events: &Events) -> Result<Self> {
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("bib/", env!("CARGO_PKG_VERSION")))
+            // reqwest would turn a redirected POST into a GET, which can pass for success.
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(transport::CONNECT_TIMEOUT)
+            .timeout(transport::TIMEOUT)
+            .build()
+            .map_err(|error| Error::setup("could not set up HTTPS").cause(transport::root_cause(&error)))?;
+        Ok(Self {
+            http,
+            site: site.clone(),
+            repo: Mutex::new(site.repo.clone()),
+            auth: auth::Auth::new(app)?,
+            clock: clock::Clock::default(),
+            throttle: throttle::Throttle::default(),
+            remembered: rest::Remembered::default(),
+            missing_fields: Mutex::default(),
+            forbidden_lists: Mutex::default(),
+            events: events.clone(),
+        })
+    }
+
+    pub fn repo(&self) -> RepoName {
+        locked(&self.repo).clone()
+    }
+
+    /// The time by GitHub's clock, by which all instances judge claims.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Whether so much of the hourly allowance of writes is used that new work could starve the heartbeats.
+    pub fn is_short_of_writes(&self) -> bool {
+        self.throttle.is_short_of_writes()
+    }
+}
+
+/// No invariant here spans a panic, so a poisoned lock is still good.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
