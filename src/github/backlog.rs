@@ -12,7 +12,7 @@ use super::graphql::{Connection, InRepository, actor, document, items};
 use super::repository::User;
 use super::rest::Page;
 use crate::error::{Owner, Result};
-use crate::model::{IssueNumber, IssueState, Label, Login};
+use crate::model::{IssueNumber, IssueState, Label, Login, PullNumber};
 
 /// Timestamps are cut to the second, so a second change within one may show no difference at all.
 const SAME_SECOND: SignedDuration = SignedDuration::from_secs(2);
@@ -49,7 +49,7 @@ pub struct ScanPage {
 
 pub enum Change {
     Issue { summary: Summary, state: IssueState, has_comments: bool },
-    Pull { body: String },
+    Pull { number: PullNumber, body: String },
 }
 
 /// A reader's place in the news.
@@ -138,7 +138,7 @@ struct Listed {
 impl From<Listed> for Change {
     fn from(item: Listed) -> Self {
         if item.pull_request.is_some() {
-            return Self::Pull { body: item.body.unwrap_or_default() };
+            return Self::Pull { number: PullNumber(item.number.0), body: item.body.unwrap_or_default() };
         }
         let Listed { number, title, created_at, locked, labels, state, .. } = item;
         let author = item.user.map(|user| user.login);
@@ -196,7 +196,11 @@ impl GitHub {
     }
 
     /// The issues on which one of the latest comments, none older than `since`, is `wanted`.
-    pub async fn commented(&self, since: Timestamp, wanted: impl Fn(&Login, &str) -> bool) -> Result<BTreeSet<IssueNumber>> {
+    pub async fn commented(
+        &self,
+        since: Timestamp,
+        wanted: impl Fn(&Login, &str) -> bool,
+    ) -> Result<BTreeSet<IssueNumber>> {
         #[derive(Deserialize)]
         struct Row {
             body: Option<String>,
@@ -204,7 +208,7 @@ impl GitHub {
             html_url: url::Url,
         }
         let issue_of = |row: Row| match row.html_url.path_segments()?.collect::<Vec<_>>()[..] {
-            [.., "issues", number] if wanted(&row.user?.login, &row.body?) => number.parse().ok(),
+            [.., "issues", number] if wanted(&row.user?.login, &row.body?) => number.parse::<IssueNumber>().ok(),
             _ => None,
         };
 

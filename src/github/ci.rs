@@ -108,7 +108,11 @@ impl GitHub {
     }
 
     /// A token may lack the right to one of the two lists: a fine-grained one can never read check runs.
-    async fn if_readable<T: serde::de::DeserializeOwned>(&self, commit: &CommitId, list: &'static str) -> Result<Vec<T>> {
+    async fn if_readable<T: serde::de::DeserializeOwned>(
+        &self,
+        commit: &CommitId,
+        list: &'static str,
+    ) -> Result<Vec<T>> {
         if locked(&self.forbidden_lists).contains(list) {
             return Ok(Vec::new());
         }
@@ -129,7 +133,9 @@ impl GitHub {
         match reply.header("location").filter(|_| reply.status.is_redirection()) {
             // The address is signed, and gets no token.
             Some(location) => {
-                let failed = |error: reqwest::Error| Error::outside("could not download the log").cause(root_cause(&error.without_url()));
+                let failed = |error: reqwest::Error| {
+                    Error::outside("could not download the log").cause(root_cause(&error.without_url()))
+                };
                 let response = self.http.get(location).send().await.and_then(reqwest::Response::error_for_status);
                 let mut response = response.map_err(failed)?;
                 while let Some(chunk) = response.chunk().await.map_err(failed)? {

@@ -26,6 +26,7 @@ use jiff::Timestamp;
 pub use pulls::{BranchPull, NewPull, PullFacts, Remark, RemarkKind, ReviewState};
 pub use repository::Repository;
 pub use thread::{Act, Comment, LinkedPull, Thread};
+pub use transport::backoff;
 
 use crate::config::{AppSettings, Site};
 use crate::error::{Error, Result};

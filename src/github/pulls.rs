@@ -153,8 +153,10 @@ impl RawReviewThread {
         let Some(first) = self.comments.first() else { return Vec::new() };
         let place = ReviewPlace { id: first.comment.id, path: self.path, line: self.line.or(self.original_line) };
         let remark = |raw: RawReviewComment| {
-            let review = raw.pull_request_review.unwrap_or(Submission { state: ReviewState::Commented, submitted_at: None });
-            let kind = RemarkKind::InThread { place: place.clone(), is_resolved: self.is_resolved, review: review.state };
+            let review =
+                raw.pull_request_review.unwrap_or(Submission { state: ReviewState::Commented, submitted_at: None });
+            let kind =
+                RemarkKind::InThread { place: place.clone(), is_resolved: self.is_resolved, review: review.state };
             review.publish(raw.comment, kind)
         };
         self.comments.into_iter().filter_map(remark).collect()
@@ -200,7 +202,8 @@ impl GitHub {
         let (raw, number) = (raw.whole()?.repository.pull_request, pull.as_issue());
         let comments = self.all_of(raw.comments, MORE_COMMENTS, number).await?;
         let reviews = self.all_of(raw.reviews, document!("more_reviews", "review"), number).await?;
-        let threads = self.all_of(raw.review_threads, document!("more_review_threads", "review_thread"), number).await?;
+        let threads =
+            self.all_of(raw.review_threads, document!("more_review_threads", "review_thread"), number).await?;
 
         let comments = comments.into_iter().map(|comment| Remark { comment, kind: RemarkKind::Comment });
         let review = |raw: RawReview| raw.submission.publish(raw.comment, RemarkKind::Review(raw.submission.state));

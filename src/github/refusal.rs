@@ -112,7 +112,10 @@ mod tests {
         let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1300")];
         let secondary = json!({ "message": "You have exceeded a secondary rate limit." });
         assert_eq!(wait(&reply(403, &spent, json!({})), 0), Some(301));
-        assert_eq!(wait(&reply(200, &spent, json!({ "errors": [{ "type": "RATE_LIMIT", "message": "" }] })), 0), Some(301));
+        assert_eq!(
+            wait(&reply(200, &spent, json!({ "errors": [{ "type": "RATE_LIMIT", "message": "" }] })), 0),
+            Some(301)
+        );
         assert_eq!(wait(&reply(403, &[("retry-after", "6")], secondary.clone()), 0), Some(6));
         assert_eq!(wait(&reply(403, &[], secondary), 2), Some(240));
         assert_eq!(wait(&reply(422, &[], json!({ "errors": ["was submitted too quickly"] })), 0), Some(60));

@@ -158,7 +158,12 @@ struct Reference {
 impl Reference {
     fn pull(self, here: &RepoName, closes: bool) -> Option<LinkedPull> {
         let is_here = self.repository?.name_with_owner == *here;
-        Some(LinkedPull { number: self.number.filter(|_| is_here), url: self.url?, created_at: self.created_at?, closes })
+        Some(LinkedPull {
+            number: self.number.filter(|_| is_here),
+            url: self.url?,
+            created_at: self.created_at?,
+            closes,
+        })
     }
 }
 
@@ -235,7 +240,8 @@ impl GitHub {
             variables[format!("b{k}")] = json!(branch);
         }
         let read_at = self.now();
-        let answer = self.query::<InRepository<HashMap<String, Value>>>(&threads_document(wanted.len()), variables).await?;
+        let answer =
+            self.query::<InRepository<HashMap<String, Value>>>(&threads_document(wanted.len()), variables).await?;
         let Some(InRepository { repository: mut fields }) = answer.data else { return Err(answer.failure) };
 
         let mut threads = Vec::new();
@@ -314,7 +320,12 @@ impl GitHub {
     }
 
     /// `page` starts the list of comments by their last change, newest first.
-    async fn update_comments(&self, earlier: &Thread, since: Timestamp, mut page: Connection<Comment>) -> Result<Vec<Comment>> {
+    async fn update_comments(
+        &self,
+        earlier: &Thread,
+        since: Timestamp,
+        mut page: Connection<Comment>,
+    ) -> Result<Vec<Comment>> {
         let mut comments = Vec::new();
         while let Some(after) = {
             let next = page.next();

@@ -64,6 +64,11 @@ impl Call {
         Self { kind: Kind::Create, ..Self::query(url, body) }
     }
 
+    /// For a caller that has its own schedule of retries.
+    pub fn without_retries(self) -> Self {
+        Self { kind: Kind::Create, ..self }
+    }
+
     pub fn unless_unchanged(self, etag: Option<String>) -> Self {
         Self { etag, ..self }
     }

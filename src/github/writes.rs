@@ -54,6 +54,12 @@ impl GitHub {
         self.change(Method::PATCH, &["issues", "comments", &comment.to_string()], json!({ "body": body })).await
     }
 
+    /// As [`Self::edit_comment`], with one try only.
+    pub async fn try_edit_comment(&self, comment: CommentId, body: &str) -> Result<bool> {
+        let url = self.repo_url(&["issues", "comments", &comment.to_string()]);
+        self.apply(&Call::write(Method::PATCH, url, json!({ "body": body })).without_retries()).await
+    }
+
     pub async fn react(&self, comment: CommentId, in_review: bool, reaction: Reaction) -> Result<()> {
         let route = [if in_review { "pulls" } else { "issues" }, "comments", &comment.to_string(), "reactions"];
         self.change(Method::POST, &route, json!({ "content": reaction })).await.map(drop)
@@ -61,7 +67,9 @@ impl GitHub {
 
     /// GitHub creates a label that the repository lacks.
     pub async fn add_label(&self, issue: IssueNumber, label: &str) -> Result<()> {
-        self.change(Method::POST, &["issues", &issue.to_string(), "labels"], json!({ "labels": [label] })).await.map(drop)
+        self.change(Method::POST, &["issues", &issue.to_string(), "labels"], json!({ "labels": [label] }))
+            .await
+            .map(drop)
     }
 
     pub async fn remove_label(&self, issue: IssueNumber, label: &str) -> Result<()> {
@@ -70,7 +78,11 @@ impl GitHub {
 
     /// Returns whether there was anything to change.
     async fn change(&self, method: Method, route: &[&str], body: Value) -> Result<bool> {
-        let reply = self.send(&Call::write(method, self.repo_url(route), body)).await?;
+        self.apply(&Call::write(method, self.repo_url(route), body)).await
+    }
+
+    async fn apply(&self, call: &Call) -> Result<bool> {
+        let reply = self.send(call).await?;
         if reply.is_gone() { Ok(false) } else { reply.accepted().map(|_| true) }
     }
 }

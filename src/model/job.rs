@@ -5,13 +5,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Branch, CommentId, CommitId, Evidence, Handled, IssueNumber, Login, Progress, PullNumber, Receipt, RepoName,
+    Branch, CommentId, CommitId, Evidence, Handled, HoldReason, Status, IssueNumber, Login, Progress, PullNumber, Receipt, RepoName,
     SessionId, Token, Turn, Usage, is_default, null_as_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub issue: Issue,
+    /// Whether `issue` holds text that somebody vouched for. If not, no agent may read it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vouched: bool,
     pub branch: Branch,
     /// The commit of the base branch that the work starts from.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -44,6 +47,9 @@ pub struct Job {
     /// The operator cannot push to the repository, and contributes through a fork.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from_fork: bool,
+    /// That fork, once it exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fork: Option<RepoName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub turns: Vec<Turn>,
     /// How many of `turns` came before the last retry, and so are outside the budget.
@@ -60,6 +66,7 @@ impl Job {
     pub fn new(issue: Issue, branch: Branch) -> Self {
         Self {
             issue,
+            vouched: false,
             branch,
             base: None,
             progress: Progress::default(),
@@ -73,6 +80,7 @@ impl Job {
             pull: None,
             session: None,
             from_fork: false,
+            fork: None,
             turns: Vec::new(),
             turns_before_retry: 0,
             outbox: Vec::new(),
@@ -95,6 +103,34 @@ impl Job {
 
     pub fn open_pull(&self) -> Option<&Pull> {
         self.pull.as_ref().filter(|pull| pull.state == PullState::Open)
+    }
+
+    pub fn hold(&self) -> Option<&HoldReason> {
+        self.progress.hold.as_ref().map(|hold| &hold.reason)
+    }
+
+    /// Gives the job its attempts and its budget anew, and lifts any hold.
+    pub fn renew(&mut self) {
+        self.progress.status = if self.open_pull().is_some() { Status::Submitted } else { Status::Pending };
+        (self.progress.tries, self.progress.retry_at, self.progress.hold) = (0, None, None);
+        self.progress.rounds = 0;
+        self.turns_before_retry = self.turns.len();
+    }
+
+    /// Starts over on a new branch. Pull requests opened before `at` no longer count.
+    pub fn start_fresh(&mut self, base: &Branch, at: Timestamp) {
+        self.progress.superseded.extend(self.pull.as_ref().map(|pull| pull.number));
+        self.progress.fresh_at = Some(at);
+        self.progress.generation += 1;
+        self.leave_branch(base);
+        self.renew();
+    }
+
+    /// Moves to the branch of the present generation, forgetting the work on the last one.
+    pub fn leave_branch(&mut self, base: &Branch) {
+        self.branch = base.for_issue(self.number(), self.progress.generation);
+        (self.base, self.pull, self.url, self.attempt) = (None, None, None, None);
+        (self.result, self.evidence, self.failure, self.session) = (None, None, None, None);
     }
 
     /// Adds a line to the story that `bib show` tells.
@@ -202,6 +238,23 @@ pub struct Attempt {
     /// Approval given ahead, so that the change is not held again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Approval>,
+    /// It was asked for on the pull request, so the answer goes there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_pull: bool,
+    /// How often the model service failed it, other than by a quota with a stated end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model_failures: u32,
+}
+
+impl Attempt {
+    pub fn new(task: Task, handles: Handled) -> Self {
+        Self { task, step: Step::Agent, requests: Vec::new(), handles, approval: None, on_pull: false, model_failures: 0 }
+    }
+
+    /// The model service has failed it twice, so the issue itself may be the cause.
+    pub fn is_suspect(&self) -> bool {
+        self.model_failures >= 2
+    }
 }
 
 /// What an attempt is for. Tasks differ in their brief and in what becomes of the result.

@@ -34,6 +34,9 @@ pub struct Progress {
     /// Pull requests that no longer count.
     #[serde(deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub superseded: Vec<PullNumber>,
+    /// Pull requests opened before this time no longer count either.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fresh_at: Option<Timestamp>,
     /// Fresh starts so far. Each has a branch of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub generation: usize,
@@ -113,6 +116,9 @@ pub struct Handled {
     pub issue: Watermark,
     #[serde(skip_serializing_if = "is_default")]
     pub pull: Watermark,
+    /// When the `bib:ask` label that has had its answer was applied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ask_label: Option<Timestamp>,
     /// The head whose red CI has had a round.
     #[serde(skip_serializing_if = "is_default")]
     pub red_head: Option<CommitId>,
