@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Branch, CommentId, CommitId, Evidence, Handled, HoldReason, Status, IssueNumber, Login, Progress, PullNumber, Receipt, RepoName,
-    SessionId, Token, Turn, Usage, is_default, null_as_default,
+    Branch, CommentId, CommitId, Evidence, Handled, HoldReason, IssueNumber, Login, Progress, PullNumber, Receipt,
+    RepoName, SessionId, Status, Token, Turn, Usage, is_default, null_as_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -248,7 +248,15 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(task: Task, handles: Handled) -> Self {
-        Self { task, step: Step::Agent, requests: Vec::new(), handles, approval: None, on_pull: false, model_failures: 0 }
+        Self {
+            task,
+            step: Step::Agent,
+            requests: Vec::new(),
+            handles,
+            approval: None,
+            on_pull: false,
+            model_failures: 0,
+        }
     }
 
     /// The model service has failed it twice, so the issue itself may be the cause.
