@@ -93,7 +93,10 @@ fn supervise(orders: Orders, control: &UnixStream) -> io::Result<Ending> {
     })?;
     loop {
         match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == program => return Ok(ExitStatus::from_raw(status.as_raw()).into()),
+            Ok(Some((pid, status))) if pid == program => {
+                let _ = kill_process_group(program, Signal::KILL);
+                return Ok(ExitStatus::from_raw(status.as_raw()).into());
+            }
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }

@@ -89,8 +89,8 @@ impl Sandbox {
             SandboxChoice::Landlock => return Ok(Err("the kernel lacks it, or has only its first version".into())),
             SandboxChoice::Bubblewrap | SandboxChoice::Auto => {
                 match which::which_in("bwrap", Some(shared.host.search_path()), "/") {
-                    Ok(program) if program.is_absolute() => Backend::Bubblewrap(program),
-                    _ => return Ok(Err("`bwrap` is not on PATH".into())),
+                    Ok(program) => Backend::Bubblewrap(program),
+                    Err(_) => return Ok(Err("`bwrap` is not on PATH".into())),
                 }
             }
         };
@@ -122,7 +122,10 @@ impl Sandbox {
                 ));
             }
         }
-        if let Some((file, false)) = standing.cargo_settings.as_ref().filter(|(file, _)| !allow.read.contains(file)) {
+        if let Some(file) = &standing.cargo_settings
+            && !standing.policy.can_read(file)
+            && !allow.read.iter().any(|path| file.starts_with(path))
+        {
             events.warn(format!(
                 "`{}` seems to hold a secret, so it is closed to the sandbox, and Cargo may fail there. \
                  Move the secret to `credentials.toml`, or add the file to `allow.read`.",

@@ -62,8 +62,25 @@ pub fn scrub(variables: &Variables) -> Variables {
             || (names_certificates(name) && value.starts_with('/'))
             || !(withheld || suspect)
     };
-    let kept = variables.iter().zip(texts()).filter(|(_, (name, value))| harmless(name, value));
-    kept.map(|((name, value), _)| (name.clone(), value.clone())).collect()
+    let kept = variables.iter().zip(texts()).filter_map(|((name, value), (name_text, text))| {
+        // Without its registry, a tool would ask the public one for a private package's name.
+        let is_registry = ["INDEX", "REGISTRY", "GOPROXY"].iter().any(|word| name_text.to_uppercase().contains(word));
+        let value = if is_registry { without_logins(&text).into() } else { value.clone() };
+        harmless(&name_text, &value.to_string_lossy()).then(|| (name.clone(), value))
+    });
+    kept.collect()
+}
+
+/// `text` without the names and passwords in its URLs. SSH's usual `git@` is no secret.
+pub fn without_logins(text: &str) -> String {
+    let parts = text.split("://").enumerate().map(|(index, part)| {
+        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or_default();
+        match authority.rsplit_once('@') {
+            Some((login, _)) if index > 0 && login != "git" => &part[login.len() + 1..],
+            _ => part,
+        }
+    });
+    parts.collect::<Vec<_>>().join("://")
 }
 
 fn is_secret_name(name: &str) -> bool {
@@ -76,23 +93,74 @@ fn is_secret_name(name: &str) -> bool {
 
 /// Whether `text` holds a URL with a login in it, a private key, or a setting such as `password=…`.
 pub fn holds_secret(text: &str) -> bool {
-    let has_login = text.split("://").skip(1).any(|rest| {
-        let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or_default();
-        authority.rsplit_once('@').is_some_and(|(login, _)| login != "git")
-    });
     let sets_secret = text.match_indices(['=', ':']).any(|(at, sign)| {
         let name = text[..at].trim_end_matches([' ', '"', '\'']);
         let name = name.rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default();
         // A colon also parts the folders in a list.
         let assigns = sign == "=" || text[at + 1..].starts_with([' ', '"']);
-        assigns && is_secret_name(name) && !name.ends_with("credential-provider")
+        assigns && is_secret_name(name) && !name.contains("credential-provider")
     });
-    has_login || sets_secret || text.contains("PRIVATE KEY")
+    without_logins(text) != text || sets_secret || text.contains("PRIVATE KEY")
 }
 
-/// Whether the value is one long run of letters and digits, as generated keys are.
+/// Whether the value has a long run of letters and digits, as generated keys do, other than in a path.
 fn is_random(value: &str) -> bool {
-    let mixed =
-        |run: &str| run.contains(|c: char| c.is_ascii_digit()) && run.contains(|c: char| c.is_ascii_alphabetic());
-    !value.contains('/') && value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= 20 && mixed(run))
+    let is_path = |word: &str| word.starts_with('/') || (word.starts_with('-') && word.contains('/'));
+    let is_mixed = |run: &str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
+    let words = value.split_whitespace().filter(|word| !is_path(word));
+    words.flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric())).any(|run| run.len() >= 20 && is_mixed(run))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn passed(assignments: &[&str]) -> Vec<String> {
+        let pairs = assignments.iter().filter_map(|assignment| assignment.split_once('='));
+        let kept = scrub(&pairs.map(|(name, value)| (name.into(), value.into())).collect());
+        kept.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
+    }
+
+    #[test]
+    fn what_looks_secret_by_name_or_by_value_is_withheld() {
+        #[rustfmt::skip]
+        let secret = [
+            "GH_TOKEN=x", "NPM_TOKEN=x", "OPENAI_API_KEY=x", "PGPASSWORD=x", "MYSQL_PWD=x", "npm_config__auth=x",
+            "AWS_PROFILE=x", "GOOGLE_APPLICATION_CREDENTIALS=/key.json", "SSH_AUTH_SOCK=/agent", "GIT_DIR=/repo",
+            "GIT_CONFIG_VALUE_0=x", "ACTIONS_RUNTIME_URL=x", "GITHUB_ENV=/file", "SENTRY_DSN=x", "MY_PAT=x",
+            "DATABASE_URL=postgres://me:pw@db/app", "HTTPS_PROXY=http://me:pw@proxy", "DB=Server=db;Password=pw",
+            "HOOK=https://chat.example/in/T0/a1B2c3D4e5F6g7H8i9J0k1", "PEM=-----BEGIN PRIVATE KEY-----",
+            "APP_SECRET=correct horse battery", "DULL=say correct horse battery", r#"JSON={"token": "x"}"#,
+        ];
+        assert_eq!(passed(&secret), [""; 0]);
+    }
+
+    #[test]
+    fn harmless_variables_pass() {
+        #[rustfmt::skip]
+        let harmless = [
+            "AWS_CA_BUNDLE=/ca.pem", "CFLAGS=-O2 -I/nix/store/0123456789abcdefghijklmnopqrstuv-zlib/include", "CI=true",
+            "GIT_SSL_CAINFO=/ca.pem", "HTTPS_PROXY=http://proxy:3128", "JAVA_HOME=/opt/java", "LANG=C.UTF-8",
+            "PYTHONPATH=/lib/auth:/lib/key", "TOKENIZERS_PARALLELISM=false", "UPSTREAM=ssh://git@host/repo",
+        ];
+        assert_eq!(passed(&harmless), harmless);
+    }
+
+    #[test]
+    fn a_private_registry_passes_without_its_login() {
+        assert_eq!(passed(&["PIP_INDEX_URL=https://me:p@w@pypi.example/s"]), ["PIP_INDEX_URL=https://pypi.example/s"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_password_in_a_url_never_passes(name in "[A-Z]{1,9}_(URL|INDEX)", before in r"\PC{0,20}", after in r"\PC{0,20}") {
+            let kept = passed(&[&format!("{name}={before}https://me:hunter2@host/{after}")]);
+            prop_assert!(!kept.concat().contains("hunter2"));
+        }
+    }
 }

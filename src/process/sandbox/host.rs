@@ -39,8 +39,11 @@ impl Host {
         self.variable("HOME").or_else(std::env::home_dir).unwrap_or_else(|| "/nonexistent".into())
     }
 
+    /// `PATH` without its relative entries, through which a file in a worktree could stand in for any program.
     pub(super) fn search_path(&self) -> OsString {
-        self.variables.get(OsStr::new("PATH")).cloned().unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into())
+        let path =
+            self.variables.get(OsStr::new("PATH")).map_or("/usr/local/bin:/usr/bin:/bin".as_ref(), OsString::as_os_str);
+        std::env::join_paths(std::env::split_paths(path).filter(|entry| entry.is_absolute())).unwrap_or_default()
     }
 
     /// Where private folders are made. A socket's whole path must fit in about 100 bytes.

@@ -179,7 +179,7 @@ impl Sandbox {
         let cache = if role == Role::Agent { &agents } else { &checks };
         let new_home = private.join("home");
         [cache, &copies, &new_home].into_iter().try_for_each(fs_err::create_dir_all)?;
-        let settings = settings.get_or_init(|| Ok(packages::copy_settings(&host.variables, &host.home(), &copies)?));
+        let settings = settings.get_or_init(|| Ok(packages::copy_settings(host, &copies)?));
 
         let writable = || allowed.write.iter().chain(&access.write).chain([cache]);
         writable().for_each(|path| policy.distrust(path));
@@ -195,7 +195,10 @@ impl Sandbox {
             variables.insert(file.variable.into(), path.into());
         }
         // Links are a convenience: one whose name is taken is done without.
-        if let Some((file, _)) = standing.cargo_settings.as_ref().filter(|(file, _)| policy.can_read(file)) {
+        if let Some(file) = &standing.cargo_settings
+            && policy.can_read(file)
+            && !packages::cargo_finds(file, cache)
+        {
             let _ = packages::link(cache, "cargo/config.toml".as_ref(), file);
         }
         let given_home = access.environment.get(OsStr::new("HOME")).map(Path::new);
@@ -228,8 +231,9 @@ impl Sandbox {
         let home = host.home();
         let mut toolchains = Toolchains::new(&mut cell.policy, &home, &standing.guarded);
         toolchains.open_program(&program);
-        // In `node /opt/agent.js`, the script is the program.
-        arguments.iter().find(|argument| !argument.starts_with('-')).inspect(|s| toolchains.open_program(s.as_ref()));
+        if let Some(script) = toolchains::script(&program, arguments) {
+            toolchains.open_program(script);
+        }
         Ok([program.into()].into_iter().chain(arguments.iter().map(Into::into)).collect())
     }
 

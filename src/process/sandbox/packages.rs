@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::environment::{Variables, holds_secret};
+use super::Host;
+use super::environment::{Variables, holds_secret, without_logins};
+use super::policy::real_path;
 
 /// Where each tool is told to keep its downloads, within a cache folder. The last few follow `XDG_CACHE_HOME`
 /// on Linux, but not on macOS, nor where the operator has moved them.
@@ -38,7 +40,7 @@ const CACHES: &[(&str, &str)] = &[
 #[rustfmt::skip]
 const REDIRECTIONS: &[&str] = &[
     "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "NPM_CONFIG_CACHE", "npm_config_userconfig",
-    "YARN_CACHE_FOLDER", "CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR", "GOBIN", "GOTMPDIR",
+    "YARN_CACHE_FOLDER", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR", "GOBIN", "GOTMPDIR",
     "UV_PROJECT_ENVIRONMENT", "BASH_ENV", "ZDOTDIR",
 ];
 
@@ -78,27 +80,65 @@ pub struct Settings {
     pub copy: PathBuf,
 }
 
-/// Writes the copies into `folder`.
-pub fn copy_settings(variables: &Variables, home: &Path, folder: &Path) -> io::Result<Vec<Settings>> {
-    let mut copies = Vec::new();
-    for (variable, places) in SETTINGS {
-        let named = variables.get(OsStr::new(variable)).map(PathBuf::from);
-        let mut candidates = named.into_iter().chain(places.iter().map(|place| home.join(place)));
-        let Some((original, text)) = candidates.find_map(|file| fs_err::read(&file).ok().map(|text| (file, text)))
-        else {
-            continue;
-        };
-        let (copy, mut draft) = (folder.join(variable), tempfile::NamedTempFile::new_in(folder)?);
-        draft.write_all(without_secrets(&String::from_utf8_lossy(&text)).as_bytes())?;
-        draft.persist(&copy)?;
-        copies.push(Settings { variable, original, copy });
-    }
-    Ok(copies)
+pub fn read(file: &Path) -> Option<String> {
+    fs_err::read(file).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn without_secrets(settings: &str) -> String {
-    let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
-    settings.split_inclusive('\n').filter(|line| !is_comment(line) && !holds_secret(line)).collect()
+/// The variable, path and text of each file of registry settings that the operator has.
+pub fn registry_settings(host: &Host) -> impl Iterator<Item = (&'static str, PathBuf, String)> {
+    SETTINGS.iter().filter_map(|(variable, places)| {
+        let mut files = host.variable(variable).into_iter().chain(places.iter().map(|place| host.home().join(place)));
+        files.find_map(|file| read(&file).map(|text| (*variable, file, text)))
+    })
+}
+
+/// Writes the copies into `folder`.
+pub fn copy_settings(host: &Host, folder: &Path) -> io::Result<Vec<Settings>> {
+    let copy = |(variable, original, text): (&'static str, PathBuf, String)| {
+        let (copy, mut draft) = (folder.join(variable), tempfile::NamedTempFile::new_in(folder)?);
+        draft.write_all(for_the_sandbox(&text).as_bytes())?;
+        draft.persist(&copy)?;
+        Ok(Settings { variable, original, copy })
+    };
+    registry_settings(host).map(copy).collect()
+}
+
+/// Settings without secrets, comments (where old secrets linger) or folders of the operator's.
+fn for_the_sandbox(settings: &str) -> String {
+    let is_folder = |line: &str| setting(line).is_some_and(|(name, _)| ["prefix", "store-dir"].contains(&name));
+    let keep = |line: &&str| !line.trim_start().starts_with(['#', ';']) && !is_folder(line) && !holds_secret(line);
+    without_logins(settings).split_inclusive('\n').filter(keep).collect()
+}
+
+/// The files of certificates to trust that `settings` name.
+pub fn certificates(settings: &str) -> Vec<PathBuf> {
+    let named = settings.lines().filter_map(setting).filter(|(name, _)| ["cafile", "cert", "cainfo"].contains(name));
+    named.map(|(_, path)| path.into()).collect()
+}
+
+fn setting(line: &str) -> Option<(&str, &str)> {
+    line.split_once('=').map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])))
+}
+
+pub fn cargo_settings(host: &Host) -> Option<PathBuf> {
+    let folder = host.variable("CARGO_HOME").unwrap_or_else(|| host.home().join(".cargo"));
+    ["config", "config.toml"].iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+/// Whether Cargo comes upon these settings by itself, on its way up from `dir`. It must not get them twice,
+/// as it would join their lists.
+pub fn cargo_finds(settings: &Path, dir: &Path) -> bool {
+    real_path(dir).ancestors().any(|folder| Some(&*folder.join(".cargo")) == settings.parent())
+}
+
+/// Undoes the operator's settings that have Cargo build in a shared folder or through a shared server.
+pub fn build_in_place(variables: &mut Variables, cargo_settings: &str) {
+    for (key, name, value) in [("target-dir", "CARGO_TARGET_DIR", "target"), ("rustc-wrapper", "RUSTC_WRAPPER", "")] {
+        variables.remove(OsStr::new(name));
+        if cargo_settings.lines().filter_map(setting).any(|(name, _)| name == key) {
+            variables.insert(name.into(), value.into());
+        }
+    }
 }
 
 /// Makes `name` in `folder` a link to `target`, unless something has that name already. An agent may have
@@ -107,4 +147,24 @@ pub fn link(folder: &Path, name: &Path, target: &Path) -> io::Result<()> {
     let folder = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
     name.parent().map(|parent| folder.create_dir_all(parent)).transpose()?;
     folder.symlink_contents(target, name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copied_settings_keep_the_registries_and_lose_the_logins() {
+        let settings = "registry=https://me:hunter2@npm.example/all/\r\n//npm.example/:_authToken=abc\n_auth = abc\n\
+                        ; old: abc\nprefix=~/.npm-global\n@acme:registry=https://acme.example/\nfund=false";
+        let copy = "registry=https://npm.example/all/\r\n@acme:registry=https://acme.example/\nfund=false";
+        assert_eq!(for_the_sandbox(settings), copy);
+    }
+
+    #[test]
+    fn cargo_builds_in_the_worktree_whatever_the_operator_prefers() {
+        let mut variables = Variables::from([("RUSTC_WRAPPER".into(), "sccache".into())]);
+        build_in_place(&mut variables, "[build]\ntarget-dir = '/home/me/target'");
+        assert_eq!(variables, Variables::from([("CARGO_TARGET_DIR".into(), "target".into())]));
+    }
 }

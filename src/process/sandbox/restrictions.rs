@@ -58,10 +58,8 @@ impl Restrictions {
     /// bubblewrap shares the network, and abstract sockets are part of that. Where Landlock cannot close just
     /// those, all Unix sockets are closed if a desktop or its message bus listens on one.
     pub fn beside_bubblewrap(abi: u8) -> Self {
-        let is_desktop =
-            |socket: &str| socket.contains(" @") && (socket.contains("dbus") || socket.contains(".X11-unix"));
         let sockets = || String::from_utf8_lossy(&fs_err::read("/proc/net/unix").unwrap_or_default()).into_owned();
-        Self::Linux { abi, close_sockets: abi < SCOPES_ABI && sockets().lines().any(is_desktop), files: Vec::new() }
+        Self::Linux { abi, close_sockets: abi < SCOPES_ABI && has_desktop(&sockets()), files: Vec::new() }
     }
 
     pub fn into_arguments(self) -> Vec<OsString> {
@@ -113,4 +111,10 @@ fn grant_around(policy: &Policy, path: &Path, right: Right, files: &mut Vec<(Rig
             grant_around(policy, &entry.path(), right, files);
         }
     }
+}
+
+/// Whether the kernel's table of Unix sockets lists an abstract one of a display or a message bus.
+fn has_desktop(sockets: &str) -> bool {
+    let mut names = sockets.lines().filter_map(|line| Some(line.split_once(" @")?.1));
+    names.any(|name| name.contains("dbus") || name.contains(".X11-unix"))
 }

@@ -62,3 +62,42 @@ pub fn arguments(policy: &Policy) -> Vec<OsString> {
     arguments.extend(["-p".into(), profile.into(), "--".into()]);
     arguments
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_profile_denies_by_default_and_narrower_rules_come_later() {
+        let root = tempfile::tempdir().unwrap();
+        let hostile = root.path().join(r#"home/work")) (allow default"#);
+        fs_err::create_dir_all(&hostile).unwrap();
+        let mut policy = Policy::default();
+        let work = policy.grant(&hostile, Level::Write).unwrap();
+        let tools = policy.grant(root.path(), Level::Read).unwrap();
+        policy.close(&tools.join("home"), Level::Private);
+
+        let arguments: Vec<_> = arguments(&policy).into_iter().map(|text| text.into_string().unwrap()).collect();
+
+        let (tools, work) = (tools.display(), work.display());
+        assert_eq!(
+            arguments[..4],
+            [format!("-DP0={tools}"), format!("-DP1={tools}/home"), format!("-DP2={work}"), "-p".into()]
+        );
+        let profile = &arguments[4];
+        assert!(profile.starts_with("(version 1)\n(deny default)\n") && !profile.contains("allow default"));
+        assert_eq!(profile.matches('(').count(), profile.matches(')').count());
+        insta::assert_snapshot!(profile.strip_prefix(BASE).unwrap(), @r#"
+        (allow file-read* file-read-data file-read-xattr file-map-executable (subpath (param "P0")))
+        (deny file-read-data file-read-xattr file-write* network-outbound (subpath (param "P1")))
+        (allow file-read* file-read-data file-read-xattr file-map-executable file-write* network-bind network-inbound network-outbound (subpath (param "P2")))
+        "#);
+    }
+
+    #[test]
+    fn the_keychain_and_other_ways_out_are_not_granted() {
+        for way in ["SecurityServer", "securityd", "launchservicesd", "pasteboard", "appleevent", "(allow network*"] {
+            assert!(!BASE.contains(way), "{way}");
+        }
+    }
+}

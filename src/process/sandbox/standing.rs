@@ -1,7 +1,6 @@
 //! The standing policy: what every confined program gets, worked out once from the operator's machine.
 
 use std::env::{join_paths, split_paths};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::environment::{self, Variables, holds_secret};
@@ -21,14 +20,16 @@ pub struct Standing {
     pub guarded: Vec<PathBuf>,
     /// Files in the operator's home that appear at the same place in a confined program's.
     pub home_settings: Vec<PathBuf>,
-    /// The operator's settings for Cargo, and whether they are open.
-    pub cargo_settings: Option<(PathBuf, bool)>,
+    /// The operator's settings for Cargo, which are open unless they hold a secret.
+    pub cargo_settings: Option<PathBuf>,
 }
 
 impl Standing {
     /// With the sandbox off, only the environment is looked after.
     pub fn unconfined(host: &Host) -> Self {
-        Self { variables: environment::scrub(&host.variables), ..Self::default() }
+        let mut variables = environment::scrub(&host.variables);
+        variables.insert("PATH".into(), host.search_path());
+        Self { variables, ..Self::default() }
     }
 
     pub fn confined(host: &Host, workspace: &Workspace) -> Self {
@@ -57,7 +58,7 @@ impl Standing {
         let in_project = |entry: &Path| projects.iter().any(|project| real_path(entry).starts_with(project));
         // A shell stops at the first program of a name, even one that it may not run. So closed entries go.
         let mut path: Vec<_> = split_paths(&host.search_path()).collect();
-        path.retain(|entry| entry.is_relative() || (!in_project(entry) && toolchains.open_path_entry(entry)));
+        path.retain(|entry| !in_project(entry) && toolchains.open_path_entry(entry));
         // uv installs further Pythons in the cache, and finds the operator's here.
         path.extend(entries(&home.join(UV_PYTHONS)).map(|python| python.path().join("bin")).filter(|bin| bin.is_dir()));
         variables.extend(join_paths(path).ok().map(|path| ("PATH".into(), path)));
@@ -65,23 +66,25 @@ impl Standing {
             variables.entry("PYTHONUSERBASE".into()).or_insert(home.join(".local").into());
         }
 
-        for (_, value) in variables.iter().filter(|(name, _)| environment::names_certificates(&name.to_string_lossy()))
-        {
-            for path in split_paths(value).filter(|path| !guarded.iter().any(|g| g.starts_with(real_path(path)))) {
+        let cargo_settings = packages::cargo_settings(host);
+        let cargo_text = cargo_settings.as_deref().and_then(packages::read).unwrap_or_default();
+        packages::build_in_place(&mut variables, &cargo_text);
+
+        let named = variables.iter().filter(|(name, _)| environment::names_certificates(&name.to_string_lossy()));
+        let registries = packages::registry_settings(host).map(|(_, _, text)| text).chain([cargo_text]);
+        let in_settings = registries.flat_map(|text| packages::certificates(&text));
+        for path in named.flat_map(|(_, value)| split_paths(value)).chain(in_settings) {
+            if !guarded.iter().any(|folder| folder.starts_with(real_path(&path))) {
                 policy.grant(&path, Level::Read);
             }
         }
 
-        let mut open_if_harmless = |file: &Path| {
-            let harmless = fs_err::read(file).is_ok_and(|text| !holds_secret(&String::from_utf8_lossy(&text)));
-            harmless && policy.grant(file, Level::Read).is_some()
-        };
-        let home_settings = packages::HOME_SETTINGS.iter().map(|name| home.join(name));
-        let home_settings = home_settings.filter(|file| open_if_harmless(file)).collect();
-        let cargo_home =
-            host.variables.get(OsStr::new("CARGO_HOME")).map_or_else(|| home.join(".cargo"), PathBuf::from);
-        let cargo_settings = ["config", "config.toml"].iter().map(|name| cargo_home.join(name)).find(|f| f.is_file());
-        let cargo_settings = cargo_settings.map(|file| (file.clone(), open_if_harmless(&file)));
+        let is_harmless = |file: &PathBuf| packages::read(file).is_some_and(|text| !holds_secret(&text));
+        let home_settings: Vec<_> =
+            packages::HOME_SETTINGS.iter().map(|name| home.join(name)).filter(is_harmless).collect();
+        for file in home_settings.iter().chain(cargo_settings.iter().filter(|file| is_harmless(file))) {
+            policy.grant(file, Level::Read);
+        }
         Self { policy, variables, guarded, home_settings, cargo_settings }
     }
 }

@@ -45,7 +45,7 @@ pub fn policy(private: &[PathBuf]) -> Policy {
 }
 
 /// Closes what this user may read but not everybody may. For root, that is every key on the machine.
-pub fn close_restricted(policy: &mut Policy, folder: &Path, depth: usize) {
+fn close_restricted(policy: &mut Policy, folder: &Path, depth: usize) {
     for entry in entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
         let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
         if metadata.permissions().mode() & 0o004 == 0 {
@@ -65,4 +65,43 @@ fn homes(accounts: &str) -> impl Iterator<Item = &Path> {
         let (id, home) = (fields.nth(2)?.parse::<u32>().ok()?, Path::new(fields.nth(2)?));
         (matches!(id, 0 | 1000..) && home.is_absolute()).then_some(home)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_private_folder_within_the_system_is_closed_but_a_home_of_slash_closes_nothing() {
+        let policy = policy(&["/usr/share/someone".into(), "/".into(), "/usr".into()]);
+        let open = |path: &str| policy.can_read(path.as_ref());
+        assert!(open("/usr/bin/env") && open("/usr/share/other"));
+        for path in ["/usr/share/someone/notes", "/tmp/file", "/run/docker.sock", "/var/lib/app", "/home/other", "/srv"]
+        {
+            assert!(!open(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn settings_that_not_everybody_may_read_are_closed() {
+        let etc = tempfile::tempdir().unwrap();
+        let mut policy = Policy::default();
+        policy.grant(etc.path(), Level::Read);
+        fs_err::create_dir(etc.path().join("app")).unwrap();
+        let [public, key] = [("app/public", 0o644), ("app/key", 0o640)].map(|(name, mode)| {
+            let file = etc.path().join(name);
+            fs_err::write(&file, "").unwrap();
+            fs_err::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+            file
+        });
+        fs_err::set_permissions(etc.path().join("app"), PermissionsExt::from_mode(0o755)).unwrap();
+        close_restricted(&mut policy, etc.path(), 2);
+        assert!(policy.can_read(&public) && !policy.can_read(&key));
+    }
+
+    #[test]
+    fn the_homes_of_people_are_told_from_those_of_services() {
+        let accounts = "root:x:0:0::/root:/bin/sh\nbin:x:2:2::/usr/lib:/bin/false\nsome:x:1001:1::/opt/some:/bin/sh\n+";
+        assert_eq!(homes(accounts).collect::<Vec<_>>(), [Path::new("/root"), Path::new("/opt/some")]);
+    }
 }

@@ -33,7 +33,7 @@ const MANAGERS: &[(&str, &str)] = &[
 const ROOTS: &[&str] = &["JAVA_HOME", "GOROOT", "ANDROID_HOME", "ANDROID_SDK_ROOT", "MAVEN_HOME", "GRADLE_HOME"];
 
 /// More in the home folder that holds only programs.
-const IN_HOME: &[&str] = &[".local/lib", ".local/include", ".local/libexec", ".ghcup", ".jdks", "sdk", UV_PYTHONS];
+const IN_HOME: &[&str] = &[".local/lib", ".local/include", ".local/libexec", ".ghcup", ".jdks", UV_PYTHONS];
 
 pub const UV_PYTHONS: &str = ".local/share/uv/python";
 
@@ -92,16 +92,19 @@ impl<'a> Toolchains<'a> {
         if self.is_guarded(&real) || self.policy.is_untrusted(&real) {
             return false;
         }
-        // Links lead from `/usr/local/bin` to toolchains anywhere. The system's other folders are complete.
-        if self.policy.level(&real).is_open() && real != Path::new("/usr/local/bin") {
+        // The system and each installation hold all that their programs need, but links lead out of these two.
+        let of_links = real == Path::new("/usr/local/bin") || is_named(&real, &[".bin"]);
+        let is_complete = |policy: &Policy| policy.level(&real).is_open() && !of_links;
+        if is_complete(self.policy) {
             return self.policy.grant(entry, Level::Read).is_some();
         }
         let only_programs = [entry, &real].iter().any(|path| is_named(path, &["bin", "sbin", ".bin", "shims"]));
         let files: Vec<_> = entries(entry).map(|file| file.path()).collect();
         if only_programs {
             self.open_around(&real);
-            let complete = self.policy.level(&real).is_open() && real != Path::new("/usr/local/bin");
-            if self.open_whole(entry) && complete && !is_named(entry, &[".bin"]) {
+            let complete = is_complete(self.policy);
+            self.open_whole(entry);
+            if complete {
                 return true;
             }
         } else if files.len() > MAX_LOOSE_FILES {
@@ -181,6 +184,14 @@ fn is_named(path: &Path, names: &[&str]) -> bool {
 
 fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+/// The script in a command such as `node /opt/agent.js`.
+pub fn script<'a>(program: &Path, arguments: &'a [String]) -> Option<&'a Path> {
+    const INTERPRETERS: &[&str] =
+        &["sh", "bash", "dash", "zsh", "node", "bun", "python", "ruby", "perl", "php", "java"];
+    let name = program.file_name()?.to_str()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    arguments.iter().find(|argument| !argument.starts_with('-')).filter(|_| INTERPRETERS.contains(&name)).map(Path::new)
 }
 
 /// The program that a script's `#!` line names.

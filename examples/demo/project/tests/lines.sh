@@ -1,2 +1,0 @@
-#!/bin/sh
-tests/expect 'one\ntwo\n' 2 bin/lines
