@@ -4,6 +4,7 @@
 pub mod config;
 pub mod error;
 pub mod event;
+pub mod git;
 pub mod model;
 pub mod process;
 pub mod state;

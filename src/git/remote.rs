@@ -1,0 +1,112 @@
+//! How git reaches a remote: SSH in batch mode, or HTTP(S) with the token.
+//!
+//! The token is in the command's environment, and a credential helper that answers for one host alone hands it
+//! over. A header would save a round trip, but git sends headers on after a redirect.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use url::Url;
+
+use super::command::Git;
+use super::refusal;
+use crate::config::{Site, Transport};
+use crate::event::Events;
+use crate::model::Secret;
+use crate::process::{Command, Output};
+
+const HELPER: &str =
+    r#"!f() { [ "$1" != get ] || printf 'username=x-access-token\npassword=%s\n' "$BIB_GIT_TOKEN"; }; f"#;
+const BATCH_MODE: &str = "-o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=30";
+
+/// The addresses of one repository.
+#[derive(Debug, Clone)]
+pub struct Remote {
+    pub url: String,
+    /// Its address on the token's host, if it has one.
+    pub https: Option<String>,
+    pub is_local: bool,
+}
+
+impl From<&Site> for Remote {
+    fn from(site: &Site) -> Self {
+        let is_local = matches!(site.transport, Transport::Local);
+        Self { url: site.remote.clone(), https: site.https_remote.clone(), is_local }
+    }
+}
+
+/// Scheme, host and port.
+pub fn origin(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?.origin()).filter(url::Origin::is_tuple).map(|origin| origin.ascii_serialization())
+}
+
+pub struct Network {
+    ssh_command: Option<String>,
+    /// The remotes for which SSH would have needed a prompt.
+    without_ssh: Mutex<HashSet<String>>,
+    events: Events,
+}
+
+impl Network {
+    pub fn new(ssh_command: Option<String>, events: &Events) -> Self {
+        // `GIT_SSH` names a program that need not take OpenSSH's options, so it is left as it is.
+        let ssh = ssh_command.or_else(|| std::env::var_os("GIT_SSH").is_none().then(|| "ssh".into()));
+        Self {
+            ssh_command: ssh.map(|ssh| format!("{ssh} {BATCH_MODE}")),
+            without_ssh: Mutex::default(),
+            events: events.clone(),
+        }
+    }
+
+    /// Runs the command that `build` makes for an address of `remote`, and again over HTTPS if SSH is of no use.
+    pub async fn run(&self, remote: &Remote, token: &Secret, build: impl Fn(&str) -> Git) -> Output {
+        let without_ssh = || self.without_ssh.lock().unwrap_or_else(PoisonError::into_inner);
+        let https = match &remote.https {
+            Some(https) if without_ssh().contains(&remote.url) => https,
+            https => {
+                let output = self.connect(build(&remote.url), remote, token).await;
+                match https {
+                    Some(https) if !output.success() && refusal::ssh_is_of_no_use(&output.stderr) => https,
+                    _ => return output,
+                }
+            }
+        };
+        // The longest match wins, so this undoes an operator's rule that turns HTTPS into SSH.
+        let pinned = ["insteadOf", "pushInsteadOf"]
+            .iter()
+            .fold(build(https), |git, rule| git.set(&format!("url.{https}.{rule}"), https));
+        let output = self.connect(pinned, remote, token).await;
+        if output.success() && without_ssh().insert(remote.url.clone()) {
+            self.events.info(format!("SSH cannot reach `{}` unattended; using HTTPS with the token", remote.url));
+        }
+        output
+    }
+
+    async fn connect(&self, git: Git, remote: &Remote, token: &Secret) -> Output {
+        let mut git = git
+            .env("SSH_ASKPASS_REQUIRE", "never")
+            .env("GIT_ALLOW_PROTOCOL", if remote.is_local { "file" } else { "https:http:ssh:git:file" })
+            .set("http.lowSpeedLimit", "1")
+            .set("http.lowSpeedTime", "120");
+        if let Some(ssh) = &self.ssh_command {
+            git = git.env("GIT_SSH_COMMAND", ssh);
+        }
+        if let Some(origin) = remote.https.as_deref().and_then(origin) {
+            // The empty value drops the operator's helpers, which would store the token.
+            let key = format!("credential.{origin}.helper");
+            git = git.set(&key, "").set(&key, HELPER).env("BIB_GIT_TOKEN", token.expose());
+        }
+        let mut output = git.output().await;
+        if !token.expose().is_empty() {
+            output.stderr = output.stderr.replace(token.expose(), "[token]");
+        }
+        output
+    }
+}
+
+/// The host that an alias in the operator's SSH settings stands for. Makes no connection.
+pub async fn ssh_hostname(alias: &str) -> Option<String> {
+    let output = Command::new("ssh").args(["-G", "--", alias]).deadline(Duration::from_secs(10)).output().await;
+    String::from_utf8_lossy(&output.stdout).lines().find_map(|line| line.strip_prefix("hostname ")).map(str::to_owned)
+}
