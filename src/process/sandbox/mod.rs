@@ -109,11 +109,15 @@ impl Sandbox {
     }
 
     /// `command`, supervised and confined, to run in `dir`. That folder is open only if `access` says so.
+    ///
+    /// The program that `command` names is opened, and the unconfined supervisor gets the environment. So neither
+    /// may be an agent's choice: pass those as arguments to a shell.
     pub fn command(&self, role: Role, command: &[String], dir: &Path, access: &Access) -> Result<Command> {
         let allowed = self.allowed(role);
         let mut cell = self.cell()?;
         if !matches!(self.backend, Backend::Off) {
-            self.furnish(&mut cell, role, &allowed, access).context(|| "could not prepare the sandbox")?;
+            self.furnish(&mut cell, self.owns_cache(role, dir), &allowed, access)
+                .context(|| "could not prepare the sandbox")?;
         }
         cell.variables.insert("PWD".into(), dir.into());
         cell.variables.extend(allowed.environment.into_iter().chain(access.environment.clone()));
@@ -170,13 +174,19 @@ impl Sandbox {
         Ok(Cell { policy, variables, supervision: Supervision { mark, _private: folder }, private })
     }
 
+    /// Whose package cache a command writes. In an issue's worktree even `git status` runs what the agent has
+    /// configured, so there only trusted set-up gets the checks'.
+    fn owns_cache(&self, role: Role, dir: &Path) -> Role {
+        if role == Role::Check && dir.starts_with(self.shared.workspace.issues()) { Role::Agent } else { role }
+    }
+
     /// Adds a home, package caches and the paths that were asked for.
-    fn furnish(&self, cell: &mut Cell, role: Role, allowed: &Access, access: &Access) -> Result<()> {
+    fn furnish(&self, cell: &mut Cell, cache_of: Role, allowed: &Access, access: &Access) -> Result<()> {
         let Shared { host, standing, workspace, settings, .. } = &*self.shared;
         let Cell { policy, variables, private, .. } = cell;
         let [agents, checks, copies] =
             ["agent", "checks", "settings"].map(|name| workspace.scratch().join("packages").join(name));
-        let cache = if role == Role::Agent { &agents } else { &checks };
+        let cache = if cache_of == Role::Agent { &agents } else { &checks };
         let new_home = private.join("home");
         [cache, &copies, &new_home].into_iter().try_for_each(fs_err::create_dir_all)?;
         let settings = settings.get_or_init(|| Ok(packages::copy_settings(host, &copies)?));

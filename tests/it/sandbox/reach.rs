@@ -74,7 +74,8 @@ mod linux {
         let script = format!("echo $$ > {}/pid; echo; read line", machine.worktree().display());
         let mut other = Command::new("sh").args(["-c", &script]).env("TOKEN", SECRET).spawn().unwrap();
         tokio::io::AsyncReadExt::read_u8(other.stdout.as_mut().unwrap()).await.unwrap();
-        for cage in machine.cages_and_off().await {
+        let on_an_old_kernel = machine.cage("bubblewrap alone", SandboxChoice::Bubblewrap, 0).await;
+        for cage in machine.cages_and_off().await.into_iter().chain(on_an_old_kernel) {
             let read = cage.can(&format!("grep {SECRET} /proc/$(cat pid)/environ")).await;
             assert_eq!(read, cage.name == "off", "{}", cage.name);
             let unscoped = cage.name == "off" || (cage.name.starts_with("Landlock") && cage.abi < 6);
