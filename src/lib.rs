@@ -8,3 +8,4 @@ pub mod git;
 pub mod model;
 pub mod process;
 pub mod state;
+pub mod text;
