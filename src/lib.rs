@@ -1,6 +1,7 @@
 //! bib walks a repository's GitHub issues, gives a coding agent an attempt at each, checks the result and
 //! opens draft pull requests. `docs/architecture.md` explains how the modules fit together.
 
+pub mod agent;
 pub mod config;
 pub mod error;
 pub mod event;
