@@ -2,6 +2,7 @@
 //! opens draft pull requests. `docs/architecture.md` explains how the modules fit together.
 
 pub mod agent;
+pub mod cli;
 pub mod config;
 pub mod error;
 pub mod event;
@@ -10,3 +11,4 @@ pub mod model;
 pub mod process;
 pub mod state;
 pub mod text;
+pub mod ui;

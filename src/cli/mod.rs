@@ -1,0 +1,6 @@
+pub mod apply;
+pub mod logs;
+pub mod path;
+pub mod report;
+pub mod show;
+pub mod status;
