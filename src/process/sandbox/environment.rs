@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use crate::text::Secrets;
+
 pub type Variables = BTreeMap<OsString, OsString>;
 
 /// Families that steer git, reach an account, or belong to the machine that runs a workflow.
@@ -91,7 +93,7 @@ fn is_secret_name(name: &str) -> bool {
             .any(|word| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
-/// Whether `text` holds a URL with a login in it, a private key, or a setting such as `password=…`.
+/// Whether `text` holds a URL with a login in it, a key of a well-known shape, or a setting such as `password=…`.
 pub fn holds_secret(text: &str) -> bool {
     let sets_secret = text.match_indices(['=', ':']).any(|(at, sign)| {
         let name = text[..at].trim_end_matches([' ', '"', '\'']);
@@ -100,7 +102,10 @@ pub fn holds_secret(text: &str) -> bool {
         let assigns = sign == "=" || text[at + 1..].starts_with([' ', '"']);
         assigns && is_secret_name(name) && !name.contains("credential-provider")
     });
-    without_logins(text) != text || sets_secret || text.contains("PRIVATE KEY")
+    without_logins(text) != text
+        || sets_secret
+        || Secrets::default().find(text.as_bytes()).is_some()
+        || text.contains("PRIVATE KEY")
 }
 
 /// Whether the value has a long run of letters and digits, as generated keys do, other than in a path.
@@ -136,6 +141,7 @@ mod tests {
             "APP_SECRET=correct horse battery", "DULL=say correct horse battery", r#"JSON={"token": "x"}"#,
         ];
         assert_eq!(passed(&secret), [""; 0]);
+        assert_eq!(passed(&[&format!("FILE=/keys/ghp_{}", "a1B2c3D4e5F6".repeat(3))]), [""; 0]);
     }
 
     #[test]
