@@ -6,6 +6,7 @@ pub mod cli;
 pub mod config;
 pub mod error;
 pub mod event;
+pub mod gate;
 pub mod git;
 pub mod model;
 pub mod process;

@@ -2,5 +2,6 @@
 
 mod agent;
 mod fakes;
+mod gate;
 mod sandbox;
 mod support;

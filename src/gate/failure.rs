@@ -1,0 +1,88 @@
+//! What goes back to the agent, and how two failures are known to be the same.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::plan::Step;
+use super::run::Run;
+use crate::model::sha256_hex;
+use crate::text;
+
+/// The output that one failure may quote, over all its checks.
+const OUTPUT_BYTES: usize = 12_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    /// One line, with no output in it.
+    pub summary: String,
+    /// For the agent: what went wrong, with the relevant output.
+    pub detail: String,
+    /// Equal for the same failure, whatever its timings, ids and temporary paths.
+    pub fingerprint: String,
+}
+
+impl Failure {
+    pub(super) fn new(summary: String, detail: String) -> Self {
+        Self { fingerprint: fingerprint(&detail), summary, detail }
+    }
+
+    pub(super) fn of_runs(red: &[(&Step, Run)]) -> Self {
+        let (mut sections, mut prints) = (Vec::new(), String::new());
+        for (step, run) in red {
+            let output = run.output();
+            let excerpt = text::telling_part(&output, OUTPUT_BYTES / red.len());
+            let shown = if excerpt.trim().is_empty() { "It printed nothing.".into() } else { text::fenced(&excerpt) };
+            sections.push(format!("{} failed ({}).\n\n{shown}", text::code(&step.line()), run.ending));
+            prints += &fingerprint(&format!("{}\n{}\n{output}", step.name, run.ending));
+        }
+        let names: Vec<String> = red.iter().map(|(step, _)| text::code(&step.name)).collect();
+        let noun = if red.len() == 1 { "check" } else { "checks" };
+        Self {
+            summary: format!("{noun} {} failed", names.join(", ")),
+            detail: sections.join("\n\n"),
+            fingerprint: sha256_hex(prints),
+        }
+    }
+}
+
+/// Hashes the set of lines, since parallel tests finish in any order. Other numbers stay: a wrong value that
+/// has changed, or fewer failing tests, is progress.
+fn fingerprint(output: &str) -> String {
+    static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+        let parts = [
+            r"\x1b\[[0-9;]*[a-zA-Z]",
+            r"^\s*(Compiling|Checking|Download|Updating|Locking|Blocking|Adding|Fresh|\[INFO\] Download|go: downloading).*",
+            r"[^\s'\x22(]*/(tmp|var/folders)/[^\s'\x22)]*|[^\s'\x22(]*/checks-[0-9]+",
+            r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]?[0-9:._]*Z?|[0-9]+:[0-9]{2}:[0-9]{2}[0-9.]*",
+            r"[0-9][0-9.]* ?(ns|µs|us|ms|s|secs?|seconds?|m|mins?)(?-u:\b)|[0-9]+m[0-9.]+s",
+            r"(?i-u:\b(duration(_ms)?|time|elapsed|took|pid|port|seed|process|node)[:= ]+[0-9][0-9.:]*)",
+            r"0x[0-9a-fA-F]+|(?-u:\b)[0-9a-f]{7,}(-[0-9a-f]{4,})*(?-u:\b)|' \([0-9]+\)",
+            r":[0-9]+|line [0-9]+",
+        ];
+        Regex::new(&parts.join("|")).expect("the patterns are valid")
+    });
+    let lines: BTreeSet<_> = output.lines().map(|line| VARYING.replace_all(line, "").trim().to_owned()).collect();
+    sha256_hex(lines.into_iter().collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_the_same_whatever_its_timings_ids_and_paths() {
+        let first = "   Compiling itoa v1.0.1\ntest a ... ok\ntest b ... FAILED\nthread 'b' (412) panicked at src/lib.rs:10:5\n\
+                     no /tmp/.tmpAb12/x in /w/clone-scratch/checks-0/src at 0x7f00aa\n# duration_ms 41.5\nfinished in 0.31s";
+        let second = "test b ... FAILED\ntest a ... ok\nthread 'b' (9977) panicked at src/lib.rs:12:5\n\
+                      no /tmp/.tmpZz9/x in /w/clone-scratch/checks-1/src at 0x5511\n# duration_ms 7\nfinished in 1m 2s";
+        assert_eq!(fingerprint(first), fingerprint(second));
+    }
+
+    #[test]
+    fn another_test_or_value_is_another_failure() {
+        assert_ne!(fingerprint("test a ... FAILED"), fingerprint("test b ... FAILED"));
+        assert_ne!(fingerprint("expected 3, got 4"), fingerprint("expected 3, got 5"));
+    }
+}
