@@ -29,6 +29,8 @@ pub struct Narrator {
 struct Run {
     titled: bool,
     plan: String,
+    /// Why it needs a person, which its summary may only repeat.
+    need: Option<String>,
     second: i64,
     lines_this_second: usize,
     left_out: usize,
@@ -55,7 +57,18 @@ impl Narrator {
             Event::Saved(job) => {
                 entries.extend(self.runs.get_mut(&issue).into_iter().flat_map(|run| run.heading(&job.issue.title)));
             }
-            Event::Finished { .. } => entries.extend(self.runs.remove(&issue).and_then(|mut run| run.own_up(issue))),
+            Event::NeedsPerson { reason } => self.runs.entry(issue).or_default().need = Some(reason.clone()),
+            Event::Finished { summary, job } => {
+                let mut run = self.runs.remove(&issue).unwrap_or_default();
+                entries.extend(run.own_up(issue));
+                if run.need.as_ref() != Some(summary) {
+                    entries.extend(describe(event, clock));
+                }
+                let spent = job.as_ref().map(|job| words::usage(job.usage())).filter(|spent| !spent.is_empty());
+                let spent = spent.map(|spent| format!("spent on this issue: {spent}")).unwrap_or_default();
+                entries.extend(Entry::lines(Mark::Detail, &spent));
+                return entries;
+            }
             _ => {}
         }
         entries.extend(describe(event, clock));
@@ -157,7 +170,9 @@ fn describe(event: &Event, clock: &Clock) -> Vec<Entry> {
         }
         Event::PullOpened { url } => (Mark::Good, format!("opened {url}")),
         Event::NeedsPerson { reason } => (Mark::Question, format!("needs a person: {reason}")),
-        Event::Finished { summary, job } => ending(summary, job.as_deref(), clock),
+        Event::Finished { summary, job } => {
+            (job.as_ref().map_or(Mark::Info, |job| ending(job, clock)), summary.clone())
+        }
         Event::Queue(queue) => {
             let named: Vec<_> = queue.iter().take(QUEUED_NAMED).map(|queued| format!("#{}", queued.issue)).collect();
             (Mark::Info, format!("next: {}{}", named.join(", "), if queue.len() > QUEUED_NAMED { ", …" } else { "" }))
@@ -177,16 +192,11 @@ fn describe(event: &Event, clock: &Clock) -> Vec<Entry> {
     entries
 }
 
-fn ending(summary: &str, job: Option<&Job>, clock: &Clock) -> (Mark, String) {
-    let Some(job) = job else { return (Mark::Info, summary.into()) };
-    let mark = match Standing::of(job, clock).stage {
+fn ending(job: &Job, clock: &Clock) -> Mark {
+    match Standing::of(job, clock).stage {
         Stage::InReview => Mark::Good,
         Stage::Waiting => Mark::Question,
         Stage::Queued if job.failure.is_some() => Mark::Bad,
         _ => Mark::Info,
-    };
-    match words::usage(job.usage()) {
-        spent if spent.is_empty() => (mark, summary.into()),
-        spent => (mark, format!("{summary}\nspent on this issue: {spent}")),
     }
 }

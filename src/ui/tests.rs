@@ -72,6 +72,14 @@ fn an_agent_can_neither_steer_the_terminal_nor_write_a_line_as_bib() {
 }
 
 #[test]
+fn the_reason_for_waiting_is_not_said_again_as_the_summary() {
+    let (issue, reason) = (Some(IssueNumber(1)), String::from("approve it"));
+    let waits = Event::NeedsPerson { reason: reason.clone() };
+    let log = plain_log(vec![(issue, waits), (issue, Event::Finished { summary: reason, job: None })]);
+    assert_eq!(log, "10:00:00 #1   ? needs a person: approve it\n");
+}
+
+#[test]
 fn a_flood_is_counted_and_buries_no_other_job() {
     let (loud, quiet) = (Some(IssueNumber(1)), Some(IssueNumber(2)));
     let mut run = vec![(loud, said("again")); 5_000];
