@@ -7,6 +7,8 @@ mod settings;
 mod shape;
 mod site;
 mod target;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod values;
 mod workspace;

@@ -35,6 +35,8 @@ impl Remote {
         };
         // ssh would read a host that starts with a dash as an option.
         let url = url.ok().filter(|url| url.host_str().is_some_and(|host| !host.starts_with('-')));
+        // The URL parser forgives these, and git might then reach another host than the one that was judged.
+        let url = url.filter(|_| !text.contains(['\\', '#', '?']) && !text.contains(":///"));
         let transport = match url.as_ref().map(Url::scheme) {
             Some("http" | "https") => Transport::Http,
             Some("ssh" | "git+ssh" | "ssh+git") => Transport::Ssh,

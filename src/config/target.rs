@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
-use super::remote::{Remote, is_path};
+use super::remote::{Remote, is_path, without_credentials};
 use super::site::{GITHUB, api_address, home_named, home_of_api};
 use super::{Env, Transport, variable};
 use crate::error::{Context, Error, Result};
@@ -29,7 +29,7 @@ impl Target {
             return Ok(Self::Path(argument.into()));
         }
         if !is_path(argument) {
-            return Self::from_address(Remote::parse(argument)?);
+            return Self::from_address(argument);
         }
         let (name, number) = argument.split_once('#').map_or((argument, None), |(name, number)| (name, Some(number)));
         let repo: RepoName = name.strip_suffix(".git").unwrap_or(name).parse().map_err(|_| {
@@ -43,25 +43,27 @@ impl Target {
         }
     }
 
-    fn from_address(remote: Remote) -> Result<Self> {
+    /// An address copied from a browser may end in `?tab=readme` or `#usage`.
+    fn from_address(argument: &str) -> Result<Self> {
+        let address = without_credentials(argument);
+        let (page, fragment) = address.split_once('#').unwrap_or((&address, ""));
+        let remote = Remote::parse(page.split('?').next().unwrap_or(page))?;
         let Some(url) = remote.url.as_ref().filter(|_| remote.transport == Transport::Http) else {
-            return Ok(Self::Remote(remote.text));
+            return Ok(Self::Remote(Remote::parse(&address)?.text));
         };
         let cloned = |owner, name| format!("{}/{owner}/{name}.git", &url[..Position::BeforePath]);
-        match *url.path().trim_matches('/').split('/').collect::<Vec<_>>() {
+        match *remote.path().split('/').collect::<Vec<_>>() {
             [owner, name, "issues", number] => {
                 Ok(Self::Issue { remote: cloned(owner, name), issue: issue_number(number)? })
             }
             [owner, name, "issues"] => Ok(Self::Remote(cloned(owner, name))),
             [_, _, "pull", _, ..] => Err(Error::setup(format!("`{}` is a pull request", remote.text))
                 .hint("give the address of an issue, or of the repository")),
-            // Dropping the fragment would turn a request for one issue into one for the whole backlog.
-            [owner, name] if url.fragment().is_some_and(|fragment| fragment.starts_with(char::is_numeric)) => {
-                let issue = issue_number(url.fragment().unwrap_or_default())?;
-                Ok(Self::Issue { remote: cloned(owner, name.trim_end_matches(".git")), issue })
+            // Dropping this fragment would turn a request for one issue into one for the whole backlog.
+            [owner, name] if fragment.starts_with(char::is_numeric) => {
+                Ok(Self::Issue { remote: cloned(owner, name), issue: issue_number(fragment)? })
             }
-            // An address copied from a browser may end in `?tab=readme` or `#usage`.
-            _ => Ok(Self::Remote(remote.text.split(['?', '#']).next().unwrap_or_default().to_owned())),
+            _ => Ok(Self::Remote(remote.text)),
         }
     }
 }

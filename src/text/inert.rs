@@ -37,7 +37,7 @@ pub fn inline(line: &str) -> String {
             _ => {}
         }
     }
-    let pipes = |prose: &str, _| {
+    let pipes = |prose: &str| {
         let ends_cell = pattern!(r"\\\\|\\?\|");
         ends_cell.replace_all(prose, |found: &Captures| if &found[0] == r"\\" { r"\\" } else { "&#124;" }).into_owned()
     };
@@ -136,7 +136,7 @@ fn is_table_rule(text: &str, range: &Range<usize>) -> bool {
     pattern!(r"^[|: \t]*-[-|: \t]*$").is_match(&text[range.clone()]) && begins_line()
 }
 
-fn escape_prose(prose: &str, before_code: bool) -> String {
+fn escape_prose(prose: &str) -> String {
     let active = pattern!(concat!(
         r#"(?<url>(?:https?://|www\.)[^\s<>`|()\[\]\\]*[^\s<>`|()\[\]\\.,;:!?*_~'"])"#,
         r"|\\\\|(?<tick>\\?`)|(?<tag>\\?<)(?<name>[A-Za-z/!?]\[?)?",
@@ -157,11 +157,8 @@ fn escape_prose(prose: &str, before_code: bool) -> String {
             part("tick").map(|_| "&#96;").or(part("image").map(|_| r"!\[")).unwrap_or(&found[0]).to_owned()
         }
     });
-    // GitHub reads an address up to the next space, over any backtick in its way.
-    let last_word = prose.rsplit([' ', '\t', '\n']).next().unwrap_or_default();
-    let space = if before_code && (last_word.contains("://") || last_word.contains("www.")) { " " } else { "" };
     // Code spans and entities that were just written are left for the next pass to recognise.
-    if escaped == prose { format!("{}{space}", defused(prose)) } else { escaped.into_owned() }
+    if escaped == prose { defused(prose).into_owned() } else { escaped.into_owned() }
 }
 
 /// Parts of a text that have been dealt with. The rest is prose.
@@ -187,17 +184,25 @@ impl<'a> Rewrite<'a> {
         self.replace(at..at, "\\".into());
     }
 
-    /// `prose` is also told whether a code span comes next.
-    fn finish(mut self, prose: impl Fn(&str, bool) -> String) -> String {
+    fn finish(mut self, escape: impl Fn(&str) -> String) -> String {
         self.parts.sort_by_key(|(range, _)| range.start);
-        let (mut result, mut done) = (String::with_capacity(self.text.len()), 0);
+        let (mut result, mut done, mut after_code) = (String::with_capacity(self.text.len()), 0, 0);
         for (range, with) in self.parts {
-            if range.start >= done {
-                result += &prose(&self.text[done..range.start], with.starts_with('`'));
-                result += &with;
-                done = range.end;
+            if range.start < done {
+                continue;
             }
+            result += &escape(&self.text[done..range.start]);
+            if with.starts_with('`') {
+                // GitHub reads an address up to the next space, over any backtick in its way.
+                let word = result[after_code..].rsplit([' ', '\t', '\n']).next().unwrap_or_default();
+                if self.text[range.clone()].starts_with('`') && (word.contains("://") || word.contains("www.")) {
+                    result.push(' ');
+                }
+                after_code = result.len() + with.len();
+            }
+            result += &with;
+            done = range.end;
         }
-        result + &prose(&self.text[done..], false)
+        result + &escape(&self.text[done..])
     }
 }

@@ -11,7 +11,7 @@ mod reading;
 mod references;
 mod secrets;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use characters::for_terminal;
 pub use excerpt::{cut, head_and_tail, telling_part};
