@@ -109,11 +109,15 @@ impl Job {
         self.progress.hold.as_ref().map(|hold| &hold.reason)
     }
 
+    pub fn lift_hold(&mut self) {
+        self.progress.status = if self.open_pull().is_some() { Status::Submitted } else { Status::Pending };
+        self.progress.hold = None;
+    }
+
     /// Gives the job its attempts and its budget anew, and lifts any hold.
     pub fn renew(&mut self) {
-        self.progress.status = if self.open_pull().is_some() { Status::Submitted } else { Status::Pending };
-        (self.progress.tries, self.progress.retry_at, self.progress.hold) = (0, None, None);
-        self.progress.rounds = 0;
+        self.lift_hold();
+        (self.progress.tries, self.progress.retry_at, self.progress.rounds) = (0, None, 0);
         self.turns_before_retry = self.turns.len();
     }
 

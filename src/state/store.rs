@@ -99,6 +99,10 @@ impl Store {
         }
     }
 
+    pub fn has_job(&self, issue: IssueNumber) -> bool {
+        self.job_path(issue).exists()
+    }
+
     /// Every job that can be read, one at a time. The others are reported.
     pub fn jobs(&self, events: &Events) -> Result<impl Iterator<Item = Job> + use<>> {
         let (store, events) = (self.clone(), events.clone());

@@ -1,0 +1,33 @@
+//! Settles which instance works on an issue, in a way that the Go bib understands.
+//!
+//! A claim is a comment with a hidden marker. GitHub has no conditional write, so several instances may post
+//! at once; each then reads the issue again, and the oldest live claim, by comment id, wins. The claim also
+//! carries the job's progress, for instances that have never seen the job.
+
+mod board;
+mod wording;
+
+use std::time::Duration;
+
+pub use board::{Board, Posted};
+use jiff::Timestamp;
+pub use wording::comment;
+
+use crate::model::{ClaimStatus, Job};
+
+/// How long rivals' comments get to show up. The Go bib waits as long.
+pub const ELECTION: Duration = Duration::from_secs(2);
+
+/// Ends the job's claim, if it has one, and records its progress there. `detail` must be safe to publish.
+pub fn close(job: &mut Job, detail: Option<String>, now: Timestamp) {
+    let Some(claim) = &mut job.claim else { return };
+    job.progress.revision += 1;
+    claim.status = if job.pull.is_some() { ClaimStatus::Done } else { ClaimStatus::Released };
+    claim.url = job.url.clone().filter(|_| job.pull.is_some());
+    (claim.expires_at, claim.detail, claim.job) = (now, detail, Some(job.progress.clone()));
+    job.claim_pending = true;
+}
+
+pub fn is_held(job: &Job) -> bool {
+    job.claim.as_ref().is_some_and(|claim| claim.status == ClaimStatus::Working)
+}

@@ -1,0 +1,110 @@
+//! Whether an issue is bib's to work on: before it starts, and for as long as it works.
+
+use super::{Pass, Rules};
+use crate::config::{ExistingPulls, Skip};
+use crate::github::{Comment, Linked, LinkedPull, Summary, Thread};
+use crate::model::{HoldReason, IssueState, Job, Label, Task};
+use crate::trust::{Command, Standing};
+
+fn has(labels: &[Label], name: &str) -> bool {
+    labels.iter().any(|label| label.is(name))
+}
+
+/// What keeps bib off an issue whoever asks.
+fn barred(locked: bool, labels: &[Label], rules: &Rules) -> Result<(), Pass> {
+    match rules.settings.exclude_labels.iter().find(|name| has(labels, name)) {
+        _ if locked => Err(Pass::Locked),
+        Some(name) => Err(Pass::Excluded(name.clone())),
+        None => Ok(()),
+    }
+}
+
+fn labelled(labels: &[Label], rules: &Rules) -> Result<(), Pass> {
+    let missing = rules.settings.labels.iter().find(|name| !has(labels, name));
+    missing.map_or(Ok(()), |name| Err(Pass::LacksLabel(name.clone())))
+}
+
+/// Rules an issue out from its summary, to save reading it. Only a writer's command could overrule this,
+/// and an issue that has one is read regardless.
+pub fn screen(summary: &Summary, rules: &Rules) -> Result<(), Pass> {
+    barred(summary.locked, &summary.labels, rules)?;
+    match (summary.linked, rules.settings.existing_pulls) {
+        (Linked::Closing, _) | (Linked::Mention, ExistingPulls::Any) => return Err(Pass::HasPull(None)),
+        _ => labelled(&summary.labels, rules)?,
+    }
+    let trust = &rules.trust;
+    let may_be_vouched = trust.reads_everyone
+        || trust.is_writer(summary.author.as_ref())
+        || trust.vouching_labels.iter().any(|name| has(&summary.labels, name));
+    if may_be_vouched { Ok(()) } else { Err(Pass::Unvouched) }
+}
+
+pub fn accessible(thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    if thread.issue.state == IssueState::Closed {
+        return Err(Pass::Closed);
+    }
+    barred(thread.issue.locked, &thread.issue.labels, rules)
+}
+
+/// Whether a writer has ever asked for work by command, which takes the place of labels.
+fn is_commanded(thread: &Thread, rules: &Rules) -> bool {
+    let starts_work = |comment| matches!(rules.trust.command(comment), Some(Command::Work(_) | Command::Plan(_)));
+    thread.comments.iter().any(starts_work)
+}
+
+/// No pull request, whether open, merged or closed, has taken the issue.
+pub fn untaken(job: &Job, thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    let counts = |pull: &&LinkedPull| {
+        (pull.closes || rules.settings.existing_pulls == ExistingPulls::Any)
+            && job.progress.fresh_at.is_none_or(|fresh| pull.created_at >= fresh)
+            && pull.number.is_none_or(|number| !job.progress.superseded.contains(&number))
+    };
+    thread.linked.iter().find(counts).map_or(Ok(()), |pull| Err(Pass::HasPull(Some(pull.url.clone()))))
+}
+
+pub fn vouched(job: &Job, thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    match rules.trust.standing(thread, job.progress.named_at) {
+        Standing::Vouched => Ok(()),
+        Standing::Unvouched => Err(Pass::Unvouched),
+        Standing::Edited => Err(Pass::EditedSinceVouch),
+    }
+}
+
+/// The issue has the labels, or a writer's command in their place.
+pub fn selected(thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    labelled(&thread.issue.labels, rules).or_else(|pass| if is_commanded(thread, rules) { Ok(()) } else { Err(pass) })
+}
+
+/// Starting on the issue would duplicate nobody's effort.
+pub fn unattended(thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    let skips = |kind| rules.settings.skip.contains(&kind);
+    let is_ours = thread.assignees.contains(&rules.trust.viewer) || rules.trust.vouched_by_label_at(thread).is_some();
+    match thread.assignees.first() {
+        _ if rules.is_named(thread.number()) || is_commanded(thread, rules) => Ok(()),
+        Some(assignee) if skips(Skip::Assigned) && !is_ours => Err(Pass::Assigned(assignee.clone())),
+        _ if skips(Skip::Blocked) && thread.open_blockers > 0 => Err(Pass::HasBlockers),
+        _ if skips(Skip::Blocked) && thread.open_sub_issues > 0 => Err(Pass::HasSubIssues),
+        _ => Ok(()),
+    }
+}
+
+/// A writer's last word to bib, among `comments`, is `stop`.
+pub fn is_stopped<'a>(comments: impl DoubleEndedIterator<Item = &'a Comment>, rules: &Rules) -> bool {
+    comments.rev().find_map(|comment| rules.trust.command(comment)) == Some(Command::Stop)
+}
+
+/// Why the job's attempt should not go on, if there is a reason. A stranger's edit is none, since the agent
+/// has the text as it was vouched for.
+pub fn objection(job: &Job, thread: &Thread, rules: &Rules) -> Result<(), Pass> {
+    accessible(thread, rules)?;
+    let unhandled = |comment: &&Comment| !job.progress.handled.issue.covers(comment.id, comment.created_at);
+    if is_stopped(thread.comments.iter().filter(unhandled), rules) {
+        return Err(Pass::held(HoldReason::Stopped));
+    }
+    if !job.attempt.as_ref().is_some_and(|attempt| matches!(attempt.task, Task::Fix | Task::Plan)) {
+        return Ok(());
+    }
+    untaken(job, thread, rules)?;
+    selected(thread, rules)?;
+    vouched(job, thread, rules).or_else(|pass| if pass == Pass::EditedSinceVouch { Ok(()) } else { Err(pass) })
+}

@@ -1,0 +1,26 @@
+//! What to work on next.
+//!
+//! `backlog` remembers the open issues cheaply, and `Queue` reads in full only those that it cannot rule out.
+//! Each reading goes through `reconcile` and then `triage`. Both are pure, and serve the daemon and
+//! `bib queue` alike.
+
+mod admission;
+mod backlog;
+mod feedback;
+mod pass;
+mod reading;
+mod reconcile;
+mod rules;
+mod triage;
+mod walk;
+mod watch;
+
+pub use admission::objection;
+pub use backlog::Rank;
+pub use feedback::PullView;
+pub use pass::Pass;
+pub use reading::{Reader, Reading};
+pub use reconcile::{note_own_pull, stand_down};
+pub use rules::Rules;
+pub use triage::Verdict;
+pub use walk::{Queue, Room};

@@ -1,0 +1,71 @@
+//! The facts about the repository and this instance that every decision needs.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::claim::Board;
+use crate::config::{Settings, TrustMode};
+use crate::github::{BranchPull, Repository, Thread};
+use crate::marker;
+use crate::model::{Branch, IssueNumber, Job, Login, PullState, RepoName};
+use crate::trust::{ASK_LABEL, PLAN_LABEL, Trust};
+
+#[derive(Debug, Clone)]
+pub struct Rules {
+    pub settings: Arc<Settings>,
+    pub trust: Trust,
+    /// The repository's present name, and then the one that the operator knows it by.
+    pub names: [RepoName; 2],
+    pub base: Branch,
+    /// When this workspace was first used.
+    pub since: Timestamp,
+    /// When this run began, which is when `--issue` vouches.
+    pub started_at: Timestamp,
+    /// The operator cannot push here, and contributes from a fork.
+    pub from_fork: bool,
+}
+
+impl Rules {
+    pub fn trust(settings: &Settings, repository: &Repository, writers: Option<Vec<Login>>) -> Trust {
+        let own_labels = [settings.trigger_label.as_str(), ASK_LABEL, PLAN_LABEL].map(String::from);
+        Trust {
+            reads_everyone: repository.is_private || settings.trust == TrustMode::Anyone,
+            viewer: repository.viewer.clone(),
+            writers,
+            vouching_labels: own_labels.into_iter().chain(settings.labels.iter().cloned()).collect(),
+        }
+    }
+
+    pub fn repo(&self) -> &RepoName {
+        &self.names[0]
+    }
+
+    pub fn is_named(&self, issue: IssueNumber) -> bool {
+        self.settings.issue == Some(issue)
+    }
+
+    pub fn board<'a>(&self, thread: &'a Thread) -> Board<'a> {
+        Board::read(thread, &self.trust, &self.names)
+    }
+
+    /// The issue that `pull` is bib's pull request for. Marker, branch, base and repository must all agree.
+    pub fn issue_of(&self, pull: &BranchPull) -> Option<IssueNumber> {
+        let is_from_here = match self.from_fork {
+            true => pull.viewer_did_author,
+            false => pull.head_repo().is_some_and(|repo| self.names.contains(repo)),
+        };
+        let issue = marker::pull_issue(&pull.body, &self.names);
+        issue.filter(|_| issue == pull.branch.issue() && pull.base == self.base && is_from_here)
+    }
+
+    /// bib's pull request for this job: an open one, or else the newest.
+    pub fn own_pull<'a>(&self, job: &Job, thread: &'a Thread) -> Option<&'a BranchPull> {
+        let counts = |pull: &&BranchPull| {
+            pull.branch == job.branch
+                && self.issue_of(pull) == Some(job.number())
+                && !job.progress.superseded.contains(&pull.number)
+        };
+        thread.on_branch.iter().filter(counts).min_by_key(|pull| pull.state != PullState::Open)
+    }
+}

@@ -1,0 +1,152 @@
+//! Whose words count.
+//!
+//! An issue reaches an agent only if a writer wrote it or vouched for it, and a vouch covers the text as it
+//! stood. Times tie within a second, and a tie goes against the stranger.
+
+use jiff::Timestamp;
+
+use crate::github::{Act, Comment, Thread};
+use crate::model::Login;
+use crate::{marker, text};
+
+pub const ASK_LABEL: &str = "bib:ask";
+pub const PLAN_LABEL: &str = "bib:plan";
+pub const APPROVED_LABEL: &str = "bib:approved";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trust {
+    /// On a private repository, or with `--trust anyone`. Steering bib still takes a writer.
+    pub reads_everyone: bool,
+    /// The account that bib acts as.
+    pub viewer: Login,
+    /// `None` where bib may not list them, as on a project that it contributes to from a fork.
+    pub writers: Option<Vec<Login>>,
+    /// The labels by which a writer vouches.
+    pub vouching_labels: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Vouched,
+    Unvouched,
+    /// A stranger changed the text after the latest vouch.
+    Edited,
+}
+
+/// What a writer can tell bib with a comment that has a line starting `/bib`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Command {
+    /// Work on this, with any instructions.
+    Work(String),
+    Plan(String),
+    Ask(String),
+    Split(String),
+    Review(String),
+    Approve,
+    Retry,
+    Stop,
+}
+
+impl Command {
+    /// Of several commands in one comment, the first counts.
+    pub fn in_text(markdown: &str) -> Option<Self> {
+        let line = markdown.contains("/bib").then(|| text::commands(markdown))?.into_iter().next()?;
+        let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
+        // "/bib stop logging passwords" is a request, not a stop.
+        let stands_alone = line.lines().next().is_some_and(|first| first.trim_end() == word);
+        let rest = rest.trim().to_owned();
+        Some(match word.trim_end_matches(['.', ':', '!', ',']).to_lowercase().as_str() {
+            "plan" => Self::Plan(rest),
+            "ask" => Self::Ask(rest),
+            "split" if stands_alone => Self::Split(rest),
+            "review" if stands_alone => Self::Review(rest),
+            "approve" if stands_alone => Self::Approve,
+            "retry" if stands_alone => Self::Retry,
+            "stop" if stands_alone => Self::Stop,
+            _ => Self::Work(line),
+        })
+    }
+
+    /// Whether it asks for the issue's text to be given to an agent.
+    fn vouches(&self) -> bool {
+        matches!(self, Self::Work(_) | Self::Plan(_) | Self::Ask(_) | Self::Split(_))
+    }
+}
+
+impl Trust {
+    pub fn is_writer(&self, login: Option<&Login>) -> bool {
+        let writers = self.writers.as_deref().unwrap_or(std::slice::from_ref(&self.viewer));
+        login.is_some_and(|login| !login.is_app() && writers.contains(login))
+    }
+
+    /// A writer's own words: not bib's under a shared login, and not rewritten by an app.
+    pub fn is_writers_word(&self, comment: &Comment) -> bool {
+        self.is_writer(comment.author.as_ref())
+            && (comment.last_edited_at.is_none() || self.is_writer(comment.editor.as_ref()))
+            && !comment.is_minimized
+            && !marker::is_bibs(&comment.body)
+    }
+
+    /// Whether a marker in this comment may be taken for an instance's.
+    pub fn may_be_instance(&self, comment: &Comment) -> bool {
+        comment.viewer_did_author
+            || comment.author.as_ref().is_some_and(Login::is_app)
+            || self.is_writer(comment.author.as_ref())
+    }
+
+    /// The words of a comment that bib wrote, other than a claim. An app may repeat a stranger's text, marker
+    /// and all, so only bib's own account and writers will do.
+    pub fn note(&self, comment: &Comment) -> Option<(crate::model::Token, String)> {
+        marker::note(&comment.body).filter(|_| comment.viewer_did_author || self.is_writer(comment.author.as_ref()))
+    }
+
+    pub fn command(&self, comment: &Comment) -> Option<Command> {
+        Command::in_text(&comment.body).filter(|_| self.is_writers_word(comment))
+    }
+
+    /// When a writer applied the label, if the issue has it from one.
+    pub fn labelled_at(&self, thread: &Thread, label: &str) -> Option<Timestamp> {
+        thread.labelling(label).filter(|act| self.is_writer(act.by.as_ref())).map(|act| act.at)
+    }
+
+    pub fn vouched_by_label_at(&self, thread: &Thread) -> Option<Timestamp> {
+        self.vouching_labels.iter().filter_map(|label| self.labelled_at(thread, label)).max()
+    }
+
+    /// `named_at` is when the operator named the issue.
+    fn latest_vouch(&self, thread: &Thread, named_at: Option<Timestamp>) -> Option<Timestamp> {
+        let command = thread.comments.iter().rfind(|comment| self.command(comment).is_some_and(|c| c.vouches()));
+        command.map(|comment| comment.created_at).max(self.vouched_by_label_at(thread)).max(named_at)
+    }
+
+    pub fn standing(&self, thread: &Thread, named_at: Option<Timestamp>) -> Standing {
+        if self.reads_everyone {
+            return Standing::Vouched;
+        }
+        let authored = Some(thread.opened.at).filter(|_| self.is_writer(thread.opened.by.as_ref()));
+        let Some(vouched) = self.latest_vouch(thread, named_at).max(authored) else { return Standing::Unvouched };
+        let undoes_it = |edit: &Act| edit.at >= vouched && !self.is_writer(edit.by.as_ref());
+        if thread.edits.iter().any(undoes_it) { Standing::Edited } else { Standing::Vouched }
+    }
+
+    /// The comments that an agent may read. `answered_at` is when a writer last answered bib.
+    pub fn discussion<'a>(
+        &self,
+        thread: &'a Thread,
+        named_at: Option<Timestamp>,
+        answered_at: Option<Timestamp>,
+    ) -> Vec<&'a Comment> {
+        let vouched = self.latest_vouch(thread, named_at);
+        let counts = |comment: &&Comment| {
+            let precedes = |time: Option<Timestamp>| time.is_some_and(|time| comment.written_at() < time);
+            let is_reporters = comment.author.is_some() && comment.author == thread.opened.by;
+            self.reads_everyone
+                || self.is_writers_word(comment)
+                || self.note(comment).is_some()
+                || precedes(vouched)
+                || (is_reporters && precedes(answered_at))
+        };
+        let is_shown = |comment: &&Comment| !comment.is_minimized && marker::claim(&comment.body).is_none();
+        thread.comments.iter().filter(is_shown).filter(counts).collect()
+    }
+}
