@@ -41,6 +41,9 @@ pub struct Job {
     pub evidence: Option<Evidence>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pull: Option<Pull>,
+    /// The worktree's latest commit that is known to be on GitHub.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pushed: Option<CommitId>,
     /// The author's latest conversation, to resume.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<SessionId>,
@@ -78,6 +81,7 @@ impl Job {
             attempt: None,
             evidence: None,
             pull: None,
+            pushed: None,
             session: None,
             from_fork: false,
             fork: None,
@@ -114,11 +118,17 @@ impl Job {
         self.progress.hold = None;
     }
 
-    /// Gives the job its attempts and its budget anew, and lifts any hold.
+    /// As [`Self::renew`], with a new budget too.
+    pub fn retry(&mut self) {
+        self.renew();
+        self.turns_before_retry = self.turns.len();
+        (self.progress.handled.red_head, self.progress.handled.conflicting_base) = (None, None);
+    }
+
+    /// Gives the job its attempts and rounds anew, and lifts any hold.
     pub fn renew(&mut self) {
         self.lift_hold();
         (self.progress.tries, self.progress.retry_at, self.progress.rounds) = (0, None, 0);
-        self.turns_before_retry = self.turns.len();
     }
 
     /// Starts over on a new branch. Pull requests opened before `at` no longer count.
@@ -127,7 +137,7 @@ impl Job {
         self.progress.fresh_at = Some(at);
         self.progress.generation += 1;
         self.leave_branch(base);
-        self.renew();
+        self.retry();
     }
 
     /// Moves to the branch of the present generation, forgetting the work on the last one.

@@ -98,6 +98,13 @@ pub enum HoldReason {
     RoundsSpent,
 }
 
+impl HoldReason {
+    /// As opposed to a hold that a person brought about, or that leaves nothing to do.
+    pub fn needs_person(&self) -> bool {
+        !matches!(self, Self::Answered | Self::PullClosed | Self::Stopped | Self::Discarded)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Planning {

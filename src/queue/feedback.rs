@@ -100,6 +100,13 @@ fn signal<'a>(Remark { comment, kind }: &'a Remark, rules: &Rules) -> Option<Sig
         .then(|| Signal { comment, on_pull: Some(kind), command: Command::Work(String::new()), is_typed: false })
 }
 
+/// Marks any `/bib stop`, and what it voided, as handled.
+pub fn dismiss_stop(job: &mut Job, thread: &Thread, pull: Option<&PullView>, rules: &Rules) {
+    let signals = signals(job, thread, pull, rules);
+    let through = signals.iter().rposition(|signal| signal.command == Command::Stop).map_or(0, |stop| stop + 1);
+    signals[..through].iter().for_each(|signal| signal.mark(&mut job.progress.handled));
+}
+
 /// A round that mends whatever is wrong with the pull request and has not had a round yet.
 pub fn round(job: &Job, pull: &PullView) -> Attempt {
     let mut handles = job.progress.handled.clone();

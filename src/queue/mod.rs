@@ -15,9 +15,9 @@ mod triage;
 mod walk;
 mod watch;
 
-pub use admission::objection;
+pub use admission::{is_stopped, objection};
 pub use backlog::Rank;
-pub use feedback::PullView;
+pub use feedback::{PullView, dismiss_stop};
 pub use pass::Pass;
 pub use reading::{Reader, Reading};
 pub use reconcile::{note_own_pull, stand_down};

@@ -50,15 +50,11 @@ impl Reader {
         try_join_all(readings).await
     }
 
-    pub async fn read_one(&self, issue: IssueNumber) -> Result<Reading> {
-        Ok(self.read(&[issue]).await?.remove(0))
-    }
-
     /// The job as GitHub and the disk know it together, whether or not it is worth saving.
-    pub async fn job(&self, issue: IssueNumber) -> Result<(Job, Thread)> {
-        let reading = self.read_one(issue).await?;
+    pub async fn job(&self, issue: IssueNumber) -> Result<(Job, Thread, Option<PullView>)> {
+        let reading = self.read(&[issue]).await?.remove(0);
         match (reading.thread, reading.verdict) {
-            (Some(thread), _) => Ok((self.reconciled(reading.saved, &thread), thread)),
+            (Some(thread), _) => Ok((self.reconciled(reading.saved, &thread), thread, reading.pull)),
             (None, Verdict::Pass(Pass::Unknown { cause, .. })) => Err(Error::outside(cause)),
             (None, _) => Err(self.no_such(issue)),
         }

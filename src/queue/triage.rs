@@ -112,6 +112,9 @@ impl Triage<'_> {
         let (first, last) = (&taken[0], taken[taken.len() - 1].comment);
         let mut job = self.job.clone();
         let is_open = job.open_pull().is_some();
+        if taken.iter().any(|signal| signal.command == Command::Retry) {
+            job.retry();
+        }
         let aside = |task, job: Job| Job { attempt: Some(Attempt::new(task, job.progress.handled.clone())), ..job };
         Ok(match (&first.command, self.pull) {
             (Command::Approve, _) => return self.approved(job, first.comment),
@@ -127,9 +130,6 @@ impl Triage<'_> {
             }
             (Command::Work(_) | Command::Retry, Some(pull)) => {
                 job.renew();
-                if taken.iter().any(|signal| signal.command == Command::Retry) {
-                    (job.progress.handled.red_head, job.progress.handled.conflicting_base) = (None, None);
-                }
                 Some(Job { attempt: Some(feedback::round(&job, pull)), ..job })
             }
             _ if is_open => None,

@@ -278,12 +278,12 @@ impl Queue {
     }
 
     /// Puts an issue at the very head.
-    pub async fn hurry(&mut self, issue: IssueNumber) -> Result<Verdict> {
-        let verdict = self.read(&[issue]).await?.remove(0).verdict;
-        if matches!(verdict, Verdict::Work(_)) {
+    pub async fn hurry(&mut self, issue: IssueNumber) -> Result<Reading> {
+        let reading = self.read(&[issue]).await?.remove(0);
+        if matches!(reading.verdict, Verdict::Work(_)) {
             self.backlog.set(issue, Found::Ready(Some(Rank::Urgent)));
         }
-        Ok(verdict)
+        Ok(reading)
     }
 
     pub fn hand_out(&mut self, issue: IssueNumber) {

@@ -1,0 +1,92 @@
+//! A pull request's title and body. What bib found out stands apart from what the agent says.
+
+use std::fmt::Write;
+
+use jiff::SignedDuration;
+
+use crate::marker::{self, EVIDENCE_END, EVIDENCE_START, WARNING};
+use crate::model::{Approval, CheckOutcome, Evidence, Job, Receipt, RepoName};
+use crate::text::{self, Publisher};
+
+// Together these keep a body well within GitHub's 65,536 characters.
+const MAX_DETAIL: usize = 25_000;
+const MAX_ITEMS: usize = 15;
+const MAX_LINE: usize = 300;
+const MAX_CHECKS: usize = 30;
+
+pub fn title(job: &Job, publisher: &Publisher) -> String {
+    let titles = job.result.iter().map(|receipt| &receipt.title).chain([&job.issue.title]);
+    let title = titles.map(|title| publisher.title(title)).find(|title| !title.is_empty());
+    title.unwrap_or_else(|| format!("Work on issue {}", job.number()))
+}
+
+fn is_partial(job: &Job) -> bool {
+    job.attempt.as_ref().is_some_and(|attempt| attempt.approval == Some(Approval::Partial))
+}
+
+pub fn write(job: &Job, repo: &RepoName, publisher: &Publisher) -> String {
+    let detail = job.result.as_ref().map(|receipt| publisher.markdown(&receipt.detail, MAX_DETAIL));
+    let link = format!("{} #{}", if is_partial(job) { "Refs" } else { "Fixes" }, job.number());
+    let parts = [warning(job, publisher), detail, Some(link), Some(findings(job, publisher)), Some(marker::pull(repo, job.number()))];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+/// Replaces the warning and the findings in `body`, and leaves all else as people have made it.
+pub fn refresh(body: &str, job: &Job, publisher: &Publisher) -> String {
+    let kept: String = body.split_inclusive('\n').filter(|line| !line.trim_end().ends_with(WARNING)).collect();
+    let around = kept.split_once(EVIDENCE_START).and_then(|(before, rest)| Some((before, rest.split_once(EVIDENCE_END)?.1)));
+    let refreshed = match around {
+        Some((before, after)) => format!("{before}{}{after}", findings(job, publisher)),
+        None => format!("{}\n\n{}\n", kept.trim_end(), findings(job, publisher)),
+    };
+    let warning = warning(job, publisher).map(|warning| warning + "\n\n").unwrap_or_default();
+    warning + refreshed.trim_start_matches(['\r', '\n'])
+}
+
+fn warning(job: &Job, publisher: &Publisher) -> Option<String> {
+    let why = if is_partial(job) {
+        let failure = job.failure.as_deref().and_then(|failure| failure.lines().next()).unwrap_or("it did not finish");
+        format!("this is partial work, published by hand. The attempt failed: {failure}")
+    } else {
+        crate::gate::unverified(job.evidence.as_ref()?)?
+    };
+    Some(format!("**Unverified:** {} {WARNING}", publisher.line(&why, 1000)))
+}
+
+fn findings(job: &Job, publisher: &Publisher) -> String {
+    let checked = job.evidence.as_ref().map(|evidence| checked(evidence, publisher)).unwrap_or_default();
+    let claimed = job.result.as_ref().map(|receipt| claimed(receipt, publisher)).unwrap_or_default();
+    format!("{EVIDENCE_START}\n{checked}{claimed}\n{EVIDENCE_END}")
+}
+
+fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
+    let code = |words: &str| publisher.line(&text::code(&text::cut(words, MAX_LINE / 2)), MAX_LINE);
+    let mut out = format!("### What bib checked\n\nOn commit {}", evidence.commit);
+    out += if evidence.checks.is_empty() { ", no checks ran.\n" } else { ":\n\n| Check | Command | Result | Time |\n|---|---|---|---|\n" };
+    for check in evidence.checks.iter().take(MAX_CHECKS) {
+        let time = SignedDuration::from_secs(check.duration_seconds.ceil() as i64);
+        let outcome = if check.outcome == CheckOutcome::Passed { check.outcome.to_string() } else { format!("**{}**", check.outcome) };
+        let _ = writeln!(out, "| {} | {} | {outcome} | {time:#} |", publisher.line(&check.name, 100), code(&check.command.join(" ")));
+    }
+    if let Some(more) = evidence.checks.get(MAX_CHECKS..).filter(|more| !more.is_empty()) {
+        let _ = writeln!(out, "\n{} more checks ran.", more.len());
+    }
+    if let Some(proof) = evidence.proof {
+        let _ = writeln!(out, "\n{proof}");
+    }
+    out += &list("It deletes tests", evidence.deleted_tests.iter().map(|path| code(path)));
+    out + &list("It changes what the checks do", evidence.changed_definitions.iter().map(|path| code(path)))
+}
+
+fn claimed(receipt: &Receipt, publisher: &Publisher) -> String {
+    let parts = [("Tests", &receipt.tests), ("Decisions", &receipt.decisions), ("Left out", &receipt.skipped)];
+    let part = |(heading, items): (&str, &Vec<String>)| list(heading, items.iter().map(|item| publisher.line(item, MAX_LINE)));
+    let lists: String = parts.map(part).concat();
+    if lists.is_empty() { lists } else { format!("\n### The agent's word\n\nbib has not verified this part.\n{lists}") }
+}
+
+fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = items.len().checked_sub(MAX_ITEMS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let rows: String = items.take(MAX_ITEMS).chain(more).map(|item| format!("- {item}\n")).collect();
+    if rows.is_empty() { rows } else { format!("\n**{heading}**\n{rows}") }
+}

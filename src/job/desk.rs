@@ -1,0 +1,78 @@
+//! One job while somebody has it in hand, with its issue as last read. The pipeline and the heartbeat share it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+
+use super::Context;
+use crate::error::Result;
+use crate::event::Events;
+use crate::github::Thread;
+use crate::model::{IssueNumber, Job};
+use crate::queue::Rules;
+
+pub struct Desk {
+    pub cx: Arc<Context>,
+    pub rules: Arc<Rules>,
+    pub issue: IssueNumber,
+    pub events: Events,
+    job: Mutex<Job>,
+    thread: Mutex<Arc<Thread>>,
+    /// Held for each write to the claim's comment, so that they arrive in order.
+    pub(super) pen: tokio::sync::Mutex<()>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Desk {
+    pub fn new(cx: &Arc<Context>, rules: &Arc<Rules>, job: Job, thread: Thread) -> Arc<Self> {
+        Arc::new(Self {
+            cx: cx.clone(),
+            rules: rules.clone(),
+            issue: job.number(),
+            events: cx.events.about(job.number()),
+            job: Mutex::new(job),
+            thread: Mutex::new(Arc::new(thread)),
+            pen: tokio::sync::Mutex::default(),
+        })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.cx.github.now()
+    }
+
+    pub fn job(&self) -> Job {
+        locked(&self.job).clone()
+    }
+
+    /// Looks at the job, or changes it in a way that may wait for the next save.
+    pub(super) fn with<T>(&self, act: impl FnOnce(&mut Job) -> T) -> T {
+        act(&mut locked(&self.job))
+    }
+
+    /// Changes the job and saves it.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Job) -> T) -> Result<T> {
+        let mut job = locked(&self.job);
+        let result = change(&mut job);
+        self.cx.save(&job)?;
+        Ok(result)
+    }
+
+    pub(super) fn thread(&self) -> Arc<Thread> {
+        locked(&self.thread).clone()
+    }
+
+    /// `None` if the issue is gone.
+    pub(super) async fn reread(&self) -> Result<Option<Arc<Thread>>> {
+        let earlier = self.thread();
+        // Reading back as far as the claim's last change shows whether its comment is still there.
+        let claim = self.with(|job| job.claim.as_ref().and_then(|claim| claim.comment_id));
+        let claim = earlier.comments.iter().find(|comment| Some(comment.id) == claim);
+        let verify_from = claim.map_or(earlier.read_at, |comment| comment.updated_at);
+        let Some(thread) = self.cx.github.reread(&earlier, verify_from).await?.map(Arc::new) else { return Ok(None) };
+        *locked(&self.thread) = thread.clone();
+        Ok(Some(thread))
+    }
+}

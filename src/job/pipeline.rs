@@ -1,0 +1,220 @@
+//! The steps of an attempt: the agent's turn, bib's judgement of it, repairs, and publishing.
+
+use std::sync::Arc;
+
+use backon::Retryable;
+use tokio_util::sync::CancellationToken;
+
+use super::conclusion::{Halt, Outcome};
+use super::conversation::{Conversation, Allowance};
+use super::policy::{self, Response, Setback};
+use super::{Desk, brief};
+use crate::error::{Error, Owner, Result};
+use crate::event::{Event, Phase};
+use crate::git::{Tips, Worktree};
+use crate::github::backoff;
+use crate::model::{Attempt, Receipt, ReceiptStatus, Step, Task};
+use crate::queue::PullView;
+
+pub struct Pipeline {
+    pub(super) desk: Arc<Desk>,
+    pub(super) pull: Option<PullView>,
+    slot: CancellationToken,
+    pub(super) allowance: Allowance,
+    // Agents are declared before the checkouts that they run in, so that they end first.
+    author: Option<Conversation>,
+    pub(super) reviewer: Option<Conversation>,
+    /// Agents that are on their way out.
+    closing: tokio::task::JoinSet<()>,
+    site: Option<WorkSite>,
+    pub(super) review_site: Option<Worktree>,
+}
+
+/// Where the author works, and what GitHub held when it was made ready.
+pub(super) struct WorkSite {
+    pub worktree: Worktree,
+    pub tips: Tips,
+}
+
+/// What a step leads to.
+pub(super) enum Next {
+    Step(Step),
+    Setback(Setback),
+    End(Outcome),
+}
+
+/// Waits out a passing failure of the network.
+pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(action: impl FnMut() -> F) -> Result<T> {
+    action.retry(backoff()).when(|error: &Error| error.owner == Owner::Outside).await
+}
+
+impl Pipeline {
+    pub fn new(desk: Arc<Desk>, pull: Option<PullView>, slot: CancellationToken) -> Self {
+        let (allowance, closing) = (Allowance::new(desk.cx.settings.timeout), tokio::task::JoinSet::new());
+        Self { desk, pull, slot, allowance, author: None, reviewer: None, closing, site: None, review_site: None }
+    }
+
+    pub(super) fn attempt(&self) -> Attempt {
+        self.desk.with(|job| job.attempt.clone()).expect("a job has its attempt until that is concluded")
+    }
+
+    pub(super) fn site(&self) -> &WorkSite {
+        self.site.as_ref().expect("only publishing needs no checkout")
+    }
+
+    pub fn model_worked(&self) -> bool {
+        self.allowance.model_worked
+    }
+
+    pub(super) async fn fetch(&self) -> Result<Tips> {
+        let (cx, job) = (&self.desk.cx, self.desk.job());
+        let fork = job.fork.as_ref().map(|fork| cx.site.sibling(fork));
+        let branch = Some(&job.branch).filter(|_| !job.from_fork || fork.is_some());
+        patiently(|| async { cx.mirror.fetch(branch, fork.as_ref(), &cx.github.token().await?).await }).await
+    }
+
+    /// Makes the checkout and the agent ready, at no cost but time.
+    pub async fn prepare(&mut self) -> Result<()> {
+        let Attempt { task, step, .. } = self.attempt();
+        if task == Task::HandOver || matches!(step, Step::Publish { .. }) {
+            return Ok(());
+        }
+        let (desk, tips) = (self.desk.clone(), self.fetch().await?);
+        let worktree = if task.commits() {
+            self.open_worktree(&tips).await?
+        } else {
+            let job = desk.job();
+            let commit = tips.branch.as_ref().filter(|_| job.open_pull().is_some()).unwrap_or(&tips.base);
+            desk.cx.mirror.throwaway(desk.issue, &job.branch, commit, &desk.cx.github.token().await?).await?
+        };
+        let WorkSite { worktree, tips } = self.site.insert(WorkSite { worktree, tips });
+        if step == Step::Agent {
+            let set_up = async {
+                let Some(base) = desk.with(|job| job.base.clone()).filter(|_| task.commits()) else { return Ok(()) };
+                let is_pristine = worktree.is_new() && tips.branch.is_none();
+                desk.cx.gate.set_up(&desk.cx.gate.plan(&base)?, desk.issue, &base, worktree, is_pristine, &desk.events).await
+            };
+            let (author, ()) = tokio::try_join!(Conversation::start(&desk, worktree, task.commits()), set_up)?;
+            self.author = Some(author);
+        }
+        Ok(())
+    }
+
+    /// The job's own worktree: as it was left, or new from the pushed branch, or else from the base.
+    async fn open_worktree(&self, tips: &Tips) -> Result<Worktree> {
+        let (desk, job) = (&self.desk, self.desk.job());
+        let (mirror, start) = (&desk.cx.mirror, tips.branch.as_ref().unwrap_or(&tips.base));
+        let fork_point = mirror.history().merge_base(start, &tips.base)?.ok_or_else(|| {
+            Error::issue(format!("the branch `{}` exists and has nothing in common with `{}`", job.branch, desk.rules.base))
+                .hint("delete that branch, or run `bib retry --fresh`")
+        })?;
+        if job.base.is_none() {
+            // Whatever is there belongs to an earlier start, or to a job whose file was lost.
+            mirror.set_worktree_aside(desk.issue).await?;
+            desk.update(|job| job.base = Some(fork_point.clone()))?;
+        }
+        let worktree = mirror.worktree(desk.issue, &job.branch, start, &desk.cx.github.token().await?).await?;
+        if worktree.is_new() && job.base.as_ref().is_some_and(|base| *base != fork_point) {
+            desk.update(|job| job.base = Some(fork_point))?;
+        }
+        if !worktree.is_new() || *start != tips.base {
+            // What cannot be merged here is left to the agent: `judge` insists on it.
+            worktree.catch_up(tips, &desk.cx.github.token().await?).await?;
+        }
+        Ok(worktree)
+    }
+
+    pub async fn run(&mut self) -> Result<Outcome, Halt> {
+        let mut setbacks = Vec::new();
+        loop {
+            let attempt = self.attempt();
+            let next = match attempt.step {
+                _ if attempt.task == Task::HandOver => Next::End(Outcome::HandedOver),
+                Step::Agent => self.consult(&attempt, setbacks.last()).await?,
+                Step::Gate => self.judge(&attempt).await?,
+                Step::Publish { commit } => {
+                    self.dismiss_agents();
+                    self.slot.cancel();
+                    Next::End(self.publish(&commit).await?)
+                }
+            };
+            match next {
+                Next::End(outcome) => return Ok(outcome),
+                Next::Step(step) => self.move_to(step, None)?,
+                Next::Setback(setback) => {
+                    // Approving is the operator's act, and starts no agent.
+                    let rounds = if attempt.approval.is_some() { 0 } else { self.desk.cx.settings.repair_rounds };
+                    let Setback { failure, .. } = &setback;
+                    match policy::respond(&setback, &setbacks, rounds) {
+                        Response::Repair => self.desk.events.info(format!("back to the agent: {}", failure.summary)),
+                        Response::Fail => return Err(Halt::Unrepaired(setback)),
+                        Response::Block => return Ok(Outcome::Rejected(failure.detail.clone())),
+                    }
+                    self.move_to(Step::Agent, Some(setback.text()))?;
+                    setbacks.push(setback);
+                }
+            }
+        }
+    }
+
+    fn move_to(&self, step: Step, failure: Option<String>) -> Result<()> {
+        self.desk.update(|job| {
+            job.failure = failure.or(job.failure.take());
+            job.attempt.iter_mut().for_each(|attempt| attempt.step = step.clone());
+        })
+    }
+
+    /// One turn of the author's: on the brief, or on the last setback if it has had the brief.
+    async fn consult(&mut self, attempt: &Attempt, setback: Option<&Setback>) -> Result<Next, Halt> {
+        let desk = self.desk.clone();
+        desk.events.emit(Event::Phase(if setback.is_some() { Phase::Repairing } else { Phase::Working }));
+        if self.author.is_none() {
+            self.author = Some(Conversation::start(&desk, &self.site().worktree, true).await?);
+        }
+        let (is_briefed, is_resumed) = self.author.as_ref().map(|it| (it.has_spoken(), it.is_resumed())).unwrap_or_default();
+        let prompt = match setback.filter(|_| is_briefed) {
+            Some(setback) => brief::repair(setback, &attempt.task),
+            None => brief::for_author(&desk, attempt, &self.site().tips, self.pull.as_ref(), is_resumed).await?,
+        };
+        let author = self.author.as_mut().expect("just started");
+        let reply = author.ask(&prompt, policy::accepted(&attempt.task), &mut self.allowance).await?;
+        let cost_is_known = author.require_cost();
+
+        let next = match reply {
+            Err(setback) => Next::Setback(setback),
+            Ok(receipt @ Receipt { status: ReceiptStatus::Solved | ReceiptStatus::Answer, .. }) if attempt.task.commits() => {
+                desk.with(|job| job.result = Some(receipt));
+                Next::Step(Step::Gate)
+            }
+            Ok(receipt) => Next::End(Outcome::Said(receipt)),
+        };
+        if let (Err(_), Next::Step(step)) = (&cost_is_known, &next) {
+            // The turn has been paid for, whatever it cost.
+            self.move_to(step.clone(), None)?;
+        }
+        cost_is_known?;
+        Ok(next)
+    }
+
+    pub(super) fn dismiss_reviewer(&mut self) {
+        let (reviewer, site) = (self.reviewer.take(), self.review_site.take());
+        self.closing.spawn(async move {
+            Conversation::close(reviewer).await;
+            drop(site);
+        });
+    }
+
+    fn dismiss_agents(&mut self) {
+        self.dismiss_reviewer();
+        self.closing.spawn(Conversation::close(self.author.take()));
+    }
+
+    /// Tells the agents to go at once. The future ends when they, and all that they started, are gone.
+    pub fn close(mut self) -> impl Future<Output = ()> {
+        self.dismiss_agents();
+        async move {
+            while self.closing.join_next().await.is_some() {}
+            drop(self);
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Sees one attempt through, from its claim to the last write about it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::conclusion::{Ending, Halt, Outcome, Terms, conclude};
+use super::outbox::Sent;
+use super::pipeline::Pipeline;
+use super::{Context, Desk};
+use crate::claim;
+use crate::error::{Owner, Result};
+use crate::event::{Event, Phase};
+use crate::github::Thread;
+use crate::model::{Claim, ClaimStatus, IssueNumber, Job, Task};
+use crate::queue::{PullView, Rules};
+
+/// How long a stopping bib waits for GitHub to take its last writes. The next run sends what is left.
+const LAST_WORDS: Duration = Duration::from_secs(8);
+
+pub struct Order {
+    /// With the attempt to make.
+    pub job: Job,
+    /// What to put back if the election is lost.
+    pub before: Option<Job>,
+    pub thread: Thread,
+    pub pull: Option<PullView>,
+    pub rules: Arc<Rules>,
+}
+
+impl Order {
+    fn resumes(&self) -> bool {
+        let task = |job: &Job| job.attempt.as_ref().map(|attempt| std::mem::discriminant(&attempt.task));
+        self.before.as_ref().is_some_and(|before| task(before) == task(&self.job))
+    }
+
+    /// Whether it counts towards the day's attempts.
+    pub fn is_new_attempt(&self) -> bool {
+        !self.resumes() && self.job.attempt.as_ref().is_some_and(|attempt| attempt.task != Task::HandOver)
+    }
+}
+
+/// What passes between the daemon and one worker.
+#[derive(Clone, Default)]
+pub struct Reins {
+    pub shutdown: CancellationToken,
+    /// The operator stops this job.
+    pub stop: CancellationToken,
+    /// The issue or its pull request has changed.
+    pub news: Arc<Notify>,
+    /// Cancelled by the worker once it needs no agent any more.
+    pub slot: CancellationToken,
+    /// Set by the worker once the election is decided: how many claims beat its own.
+    pub ahead: watch::Sender<Option<usize>>,
+}
+
+pub struct Report {
+    pub issue: IssueNumber,
+    pub job: Option<Job>,
+    pub ending: Ending,
+    /// The model service answered at least once.
+    pub model_worked: bool,
+}
+
+pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
+    let (resumes, is_new_attempt) = (order.resumes(), order.is_new_attempt());
+    let Order { job, before, thread, pull, rules } = order;
+    let desk = Desk::new(&cx, &rules, job, thread);
+    let had_worktree = cx.workspace.worktree(desk.issue).exists();
+    let mut pipeline = Pipeline::new(desk.clone(), pull, reins.slot.clone());
+    desk.events.emit(Event::Phase(Phase::Claiming));
+
+    let result = match desk.prepare_claim(resumes) {
+        Err(error) => Err(error.into()),
+        Ok(sent) => tokio::select! {
+            biased;
+            () = reins.shutdown.cancelled() => Err(Halt::Shutdown),
+            () = reins.stop.cancelled() => Err(Halt::Stopped),
+            Err(halt) = hold_claim(&desk, sent, is_new_attempt, &reins) => Err(halt),
+            result = run(&mut pipeline, &reins) => result,
+        },
+    };
+    let model_worked = pipeline.model_worked();
+    // From here on the slot is free only if all went well: a failure may have to pause the daemon first.
+    match result {
+        Err(Halt::Outvoted { ahead }) => drop(reins.ahead.send_replace(Some(ahead))),
+        Ok(_) => reins.slot.cancel(),
+        Err(_) => {}
+    }
+    let agents_closed = pipeline.close();
+
+    let has_won = *reins.ahead.borrow() == Some(0);
+    let (ending, summary, is_kept) = match result {
+        Err(Halt::Outvoted { ahead }) => {
+            withdraw(&desk, before.clone());
+            (Ending::Outvoted { ahead }, "left to another instance".to_owned(), before.is_some())
+        }
+        Err(Halt::Shutdown) if !has_won => {
+            withdraw(&desk, before.clone());
+            (Ending::Done, "stopped before it began".to_owned(), before.is_some())
+        }
+        result => {
+            let (ending, summary) = settle(&desk, result);
+            (ending, summary, true)
+        }
+    };
+    let told = async {
+        desk.update(|_| ())?;
+        tell_github(&desk, has_won, &reins.shutdown).await
+    };
+    let (told, ()) = tokio::join!(told, agents_closed);
+    let ending = match (told, ending) {
+        (Err(error), Ending::Done | Ending::Again) => Ending::Failed(error),
+        (Err(error), ending) => {
+            desk.events.warn(error.to_string());
+            ending
+        }
+        (Ok(()), ending) => ending,
+    };
+
+    let job = Some(desk.job()).filter(|job| is_kept || job.has_undelivered_writes());
+    if matches!(ending, Ending::Outvoted { .. }) || !is_kept {
+        leave_no_trace(&desk, job.is_none(), had_worktree).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
+    }
+    desk.events.emit(Event::Finished { summary, job: job.clone().map(Box::new) });
+    Report { issue: desk.issue, job, ending, model_worked }
+}
+
+async fn hold_claim(desk: &Arc<Desk>, sent: Sent, is_new_attempt: bool, reins: &Reins) -> Result<Infallible, Halt> {
+    desk.elect(sent).await?;
+    if is_new_attempt {
+        desk.cx.spending.count_attempt(desk.now())?;
+    }
+    desk.with(|job| {
+        let task = job.attempt.as_ref().map(|attempt| attempt.task.to_string()).unwrap_or_default();
+        job.tell(desk.now(), format!("{} work: {task}", if is_new_attempt { "began" } else { "resumed" }));
+    });
+    reins.ahead.send_replace(Some(0));
+    let announce = async {
+        desk.deliver_outbox(Sent::Perhaps).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
+        desk.mirror_labels().await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        halt = desk.keep(&reins.news) => Err(halt),
+        never = announce => never,
+    }
+}
+
+/// The worktree and the agent are made ready during the election, but nothing is asked before it is won.
+async fn run(pipeline: &mut Pipeline, reins: &Reins) -> Result<Outcome, Halt> {
+    let prepared = pipeline.prepare().await;
+    drop(reins.ahead.subscribe().wait_for(|ahead| *ahead == Some(0)).await);
+    prepared?;
+    pipeline.run().await
+}
+
+fn settle(desk: &Desk, result: Result<Outcome, Halt>) -> (Ending, String) {
+    let publisher = desk.cx.publisher(desk.issue);
+    let terms = Terms { settings: &desk.cx.settings, publisher: &publisher, now: desk.now() };
+    let (had_pull, had_hold) = desk.with(|job| (job.pull.is_some(), job.progress.hold.clone()));
+    let (ending, summary) = desk.with(|job| conclude(job, result, &terms));
+    let job = desk.job();
+    if let Some(url) = job.url.clone().filter(|_| !had_pull && job.pull.is_some()) {
+        desk.events.emit(Event::PullOpened { url });
+    }
+    let is_exhausted = matches!(&ending, Ending::Failed(error) if error.owner == Owner::Work) && job.progress.tries >= terms.settings.attempts;
+    if is_exhausted || (job.progress.hold != had_hold && job.hold().is_some_and(|hold| hold.needs_person())) {
+        desk.events.emit(Event::NeedsPerson { reason: summary.clone() });
+    }
+    (ending, summary)
+}
+
+/// Puts the job back as it was, except that the claim's comment must be released.
+fn withdraw(desk: &Desk, before: Option<Job>) {
+    let now = desk.now();
+    desk.with(|job| {
+        let ours = job.claim.take();
+        *job = before.unwrap_or_else(|| Job::new(job.issue.clone(), job.branch.clone()));
+        let Some(ours) = ours else { return };
+        let is_reused = job.claim.as_ref().is_some_and(|earlier| earlier.token == ours.token);
+        if !is_reused || claim::is_held(job) {
+            job.claim = Some(Claim { status: ClaimStatus::Released, expires_at: now, job: None, ..ours });
+        }
+        job.claim_pending = true;
+    });
+}
+
+async fn tell_github(desk: &Arc<Desk>, has_won: bool, shutdown: &CancellationToken) -> Result<()> {
+    let tell = async {
+        desk.deliver(Sent::Never).await?;
+        if has_won && desk.shows_labels() && desk.reread().await?.is_some() {
+            desk.mirror_labels().await;
+        }
+        Ok(())
+    };
+    let out_of_time = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(LAST_WORDS).await;
+        desk.events.warn("GitHub is not answering; the next run will update the claim");
+        Ok(())
+    };
+    tokio::select! {
+        told = tell => told,
+        given_up = out_of_time => given_up,
+    }
+}
+
+async fn leave_no_trace(desk: &Desk, remove_job: bool, had_worktree: bool) -> Result<()> {
+    if !had_worktree {
+        desk.cx.mirror.remove_worktree(desk.issue).await?;
+    }
+    if remove_job { desk.cx.store.remove(desk.issue) } else { Ok(()) }
+}
