@@ -56,6 +56,8 @@ impl From<Error> for Halt {
 #[derive(Debug)]
 pub enum Ending {
     Done,
+    /// A pull request was opened or updated.
+    Published,
     /// The attempt should resume at once.
     Again,
     Outvoted { ahead: usize },
@@ -72,6 +74,9 @@ pub struct Terms<'a> {
 pub fn conclude(job: &mut Job, result: Result<Outcome, Halt>, terms: &Terms) -> (Ending, String) {
     let mut conclusion = Conclusion { job, terms };
     let (ending, summary) = match result {
+        Ok(outcome @ (Outcome::Opened(_) | Outcome::RoundDone { pushed: Some(_) })) => {
+            (Ending::Published, conclusion.outcome(outcome))
+        }
         Ok(outcome) => (Ending::Done, conclusion.outcome(outcome)),
         Err(halt) => conclusion.halt(halt),
     };
@@ -251,7 +256,7 @@ impl Conclusion<'_> {
     }
 
     fn has_result(&self) -> bool {
-        self.job.attempt.as_ref().is_some_and(|attempt| attempt.step != Step::Agent)
+        self.job.attempt.as_ref().is_some_and(Attempt::has_result)
     }
 
     /// Lets go of the claim and keeps the attempt, to be resumed at its step.

@@ -37,6 +37,11 @@ impl Order {
         self.before.as_ref().is_some_and(|before| task(before) == task(&self.job))
     }
 
+    /// Whether it may end in one more open pull request.
+    pub fn adds_a_pull(&self) -> bool {
+        self.job.attempt.as_ref().is_some_and(|attempt| attempt.task == Task::Fix)
+    }
+
     /// Whether it counts towards the day's attempts.
     pub fn is_new_attempt(&self) -> bool {
         !self.resumes() && self.job.attempt.as_ref().is_some_and(|attempt| attempt.task != Task::HandOver)
@@ -85,10 +90,11 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
     };
     let model_worked = pipeline.model_worked();
     // From here on the slot is free only if all went well: a failure may have to pause the daemon first.
-    match result {
-        Err(Halt::Outvoted { ahead }) => drop(reins.ahead.send_replace(Some(ahead))),
-        Ok(_) => reins.slot.cancel(),
-        Err(_) => {}
+    if let Err(Halt::Outvoted { ahead }) = result {
+        reins.ahead.send_replace(Some(ahead));
+    }
+    if matches!(result, Ok(_) | Err(Halt::Outvoted { .. })) {
+        reins.slot.cancel();
     }
     let agents_closed = pipeline.close();
 
@@ -113,7 +119,7 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
     };
     let (told, ()) = tokio::join!(told, agents_closed);
     let ending = match (told, ending) {
-        (Err(error), Ending::Done | Ending::Again) => Ending::Failed(error),
+        (Err(error), Ending::Done | Ending::Published | Ending::Again) => Ending::Failed(error),
         (Err(error), ending) => {
             desk.events.warn(error.to_string());
             ending

@@ -122,6 +122,8 @@ impl Job {
     pub fn retry(&mut self) {
         self.renew();
         self.turns_before_retry = self.turns.len();
+        // A result is checked again, since somebody may have mended it by hand.
+        self.attempt.iter_mut().filter(|attempt| attempt.has_result()).for_each(|attempt| attempt.step = Step::Gate);
         (self.progress.handled.red_head, self.progress.handled.conflicting_base) = (None, None);
     }
 
@@ -271,6 +273,11 @@ impl Attempt {
             on_pull: false,
             model_failures: 0,
         }
+    }
+
+    /// The agent has done its part, which is not to be paid for again.
+    pub fn has_result(&self) -> bool {
+        self.step != Step::Agent
     }
 
     /// The model service has failed it twice, so the issue itself may be the cause.

@@ -68,7 +68,7 @@ impl Entry {
         }
     }
 
-    fn rank(&self, rules: &Rules) -> Rank {
+    pub fn rank(&self, rules: &Rules) -> Rank {
         let has_priority = |name: &String| self.summary.labels.iter().any(|label| label.is(name));
         match self.found {
             Found::Ready(Some(rank)) => rank,
@@ -161,8 +161,8 @@ impl Backlog {
         self.entries.entry(issue).and_modify(|entry| entry.found = found);
     }
 
-    pub fn is_urgent(&self, issue: IssueNumber) -> bool {
-        self.entries.get(&issue).is_some_and(|entry| entry.found == Found::Ready(Some(Rank::Urgent)))
+    pub fn entry(&self, issue: IssueNumber) -> Option<&Entry> {
+        self.entries.get(&issue)
     }
 
     /// Has every issue read again that was passed over for such a reason.

@@ -76,7 +76,7 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
     progress.retry_at = None;
     match (pull.state, progress.hold.as_ref().map(|hold| &hold.reason)) {
         (PullState::Open, Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing)) => {}
-        (PullState::Open, Some(HoldReason::RoundsSpent | HoldReason::Budget | HoldReason::Discarded)) => {
+        (PullState::Open, Some(HoldReason::RoundsSpent | HoldReason::Budget | HoldReason::Refused)) => {
             progress.status = Status::Submitted;
         }
         (PullState::Open | PullState::Merged, _) => (progress.status, progress.hold) = (Status::Submitted, None),

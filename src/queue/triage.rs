@@ -119,6 +119,13 @@ impl Triage<'_> {
         Ok(match (&first.command, self.pull) {
             (Command::Approve, _) => return self.approved(job, first.comment),
             (Command::Stop, _) | (Command::Review(_), None) => None,
+            (Command::Retry, _) if taken.len() == 1 && job.attempt.as_ref().is_some_and(Attempt::has_result) => {
+                objection(&job, self.thread, self.rules).or_else(|pass| match pass {
+                    Pass::Held { reason: HoldReason::Stopped, .. } => Ok(()),
+                    pass => Err(pass),
+                })?;
+                Some(job)
+            }
             // One attempt at a time: a change that waits for approval would be forgotten.
             (Command::Review(_) | Command::Ask(_) | Command::Split(_), _) if job.attempt.is_some() => None,
             (Command::Review(_), Some(_)) => Some(aside(Task::Review, job)),

@@ -231,7 +231,7 @@ impl Queue {
 
     /// Reads the head of the queue, scanning further if need be. Empty when nothing there could start. The
     /// readings are in the order of work; each call that finds too little should be followed by a `bolder` one.
-    pub async fn read_head(&mut self, room: Room, bolder: u32) -> Result<Vec<(Reading, Rank)>> {
+    pub async fn read_head(&mut self, room: Room, bolder: u32) -> Result<Vec<Reading>> {
         loop {
             let mut head = self.backlog.candidates(&self.reader.rules);
             head.retain(|(rank, summary)| !self.busy.contains(&summary.number) && (room.pulls > 0 || !rank.adds_a_pull()));
@@ -239,9 +239,9 @@ impl Queue {
             let spread = self.spread.min((head.len() - in_turn).saturating_sub(1));
             head[in_turn..].rotate_left(spread);
             let size = room.slots.saturating_mul(4usize.saturating_pow(bolder)).min(MAX_BATCH);
-            let (ranks, batch): (Vec<_>, Vec<_>) = head.iter().take(size).map(|(rank, summary)| (*rank, summary.number)).unzip();
+            let batch: Vec<_> = head.iter().take(size).map(|(_, summary)| summary.number).collect();
             if !batch.is_empty() || self.backlog.scan.is_finished || room.pulls == 0 {
-                return Ok(self.read(&batch).await?.into_iter().zip(ranks).collect());
+                return self.read(&batch).await;
             }
             self.scan_on().await?;
         }
@@ -261,7 +261,7 @@ impl Queue {
         self.backlog.changed.remove(&issue);
         self.watch.note(reading, &self.reader.rules);
         let found = match &reading.verdict {
-            Verdict::Work(_) if self.backlog.is_urgent(issue) => Found::Ready(Some(Rank::Urgent)),
+            Verdict::Work(_) if self.rank(issue) == Some(Rank::Urgent) => Found::Ready(Some(Rank::Urgent)),
             Verdict::Work(job) => Found::Ready(Rank::of(job, reading.job.as_ref())),
             Verdict::Pass(pass) => Found::Passed(Box::new(pass.clone())),
         };
@@ -284,6 +284,10 @@ impl Queue {
             self.backlog.set(issue, Found::Ready(Some(Rank::Urgent)));
         }
         Ok(reading)
+    }
+
+    pub fn rank(&self, issue: IssueNumber) -> Option<Rank> {
+        Some(self.backlog.entry(issue)?.rank(&self.reader.rules))
     }
 
     pub fn hand_out(&mut self, issue: IssueNumber) {

@@ -1,0 +1,165 @@
+//! Takes the workspace and makes everything ready, so that a wrong set-up shows before anything is claimed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+
+use super::{Connection, Daemon, Place};
+use crate::config::Workspace;
+use crate::error::{Error, Owner, Result};
+use crate::event::{Event, Events};
+use crate::gate::Gate;
+use crate::git::{self, Author, Mirror};
+use crate::job::{Agents, Context, Spending};
+use crate::model::{Job, Status};
+use crate::process::Sandbox;
+use crate::queue::{Queue, Reader};
+use crate::state::{FORMAT, GoState, Identity, Lock};
+
+const NEW_DEFAULTS: &str = "these defaults differ from the Go bib's (the setting in brackets brings the old one back):
+  - on a public repository, a stranger's issue waits for a writer's vouch (`\"trust\": \"anyone\"`)
+  - the agent and the checks run in a sandbox (`\"sandbox\": \"off\"`)
+  - the project's own checks are detected and run (`\"checks\": {}`), and failures go back to the agent (`\"repair_rounds\": 0`)
+  - changes to workflows or to over 100 files wait for approval (`protected_paths`, `max_changed_files`)
+  - assigned and blocked issues are passed over (`\"skip\": []`)
+  - at most 10 pull requests are open (`\"max_open_pulls\": 0`) and 50 attempts made a day (`budget`)
+  - pull requests are followed up (`\"follow_up_rounds\": 0`)
+  - a silent agent is ended after 10 minutes (`stall_timeout`)
+  - GitHub is polled every 10 seconds, at no cost (`\"poll\": \"5m\"`)";
+
+/// What must be in order before the daemon starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Work,
+    /// Takes no agent.
+    Publish,
+    /// Takes no agent, and pushes nothing.
+    Tidy,
+}
+
+impl Daemon {
+    pub async fn start(place: &Place, purpose: Purpose, events: &Events) -> Result<Self> {
+        let (settings, agents) = (&place.settings, Agents::new(&place.settings));
+        let find_agents = async { if purpose == Purpose::Work { agents.all().await.map(drop) } else { Ok(()) } };
+        let (connection, ()) = tokio::try_join!(Connection::open(place, events), find_agents)?;
+        let Connection { github, repository, base, workspace, .. } = &connection;
+        if let Some(obstacle) = repository.obstacle.clone().filter(|_| purpose != Purpose::Tidy) {
+            return Err(obstacle);
+        }
+        let reader = connection.reader(place, events)?;
+        let saved = settings.issue.and_then(|issue| reader.store.job(issue).ok().flatten());
+        let may_fork = place.is_addressed || saved.is_some_and(|job| job.from_fork) || purpose == Purpose::Tidy;
+        if reader.rules.from_fork && !may_fork {
+            return Err(connection.cannot_push());
+        }
+
+        let lock = Lock::try_take(workspace)?.ok_or_else(|| {
+            Error::setup(format!("another bib is using `{}`", workspace.state.display()))
+                .hint("`bib status` shows what it is doing, and `--jobs` lets one bib work on several issues")
+        })?;
+        let leftovers = Sandbox::end_leftovers(workspace);
+        if leftovers > 0 {
+            events.info(format!("ended {leftovers} processes that the last run left behind"));
+        }
+        let reader = take_over(place, &connection, reader).await?;
+        if repository.name != place.site.repo {
+            events.info(format!("{} is now called {}", place.site.repo, repository.name));
+        }
+
+        let (store, from_fork) = (reader.store.clone(), reader.rules.from_fork);
+        let equip = async {
+            let sandbox = Sandbox::for_settings(settings, workspace, events).await?;
+            let (repo, branch, Workspace { directory, state }) = (repository.name.clone(), base.clone(), workspace.clone());
+            events.emit(Event::Started { repo, branch, directory, state_directory: state, sandbox: sandbox.kind().to_string() });
+            let (seed, is_app) = (place.checkout.as_ref(), repository.viewer.is_app());
+            let mirror = Mirror::open(workspace, &place.site, base, seed, &sandbox, connection.author(place), is_app, events).await?;
+            if purpose != Purpose::Tidy && !from_fork {
+                let check = || async { mirror.check_push(&github.token().await?).await };
+                let briefly = ConstantBuilder::new().with_delay(Duration::from_secs(1));
+                check.retry(briefly).when(|error: &Error| error.owner == Owner::Outside).await?;
+            }
+            Ok((sandbox, mirror))
+        };
+        let ((sandbox, mirror), queue) = tokio::try_join!(equip, Queue::open(reader.clone()))?;
+
+        let cx = Context {
+            settings: reader.rules.settings.clone(),
+            workspace: workspace.clone(),
+            site: place.site.clone(),
+            github: github.clone(),
+            gate: Gate::new(settings, workspace, mirror.clone(), sandbox.clone()),
+            spending: Spending::open(&settings.budget, &store)?,
+            events: events.clone(),
+            store,
+            mirror,
+            sandbox,
+            agents,
+        };
+        Self::new(Arc::new(cx), queue, lock)
+    }
+}
+
+impl Connection {
+    /// Who commits where git knows nobody. An app always commits as itself.
+    pub fn author(&self, place: &Place) -> Author {
+        let (login, host) = (&self.repository.viewer, &place.site.host);
+        let id = self.repository.viewer_id.map(|id| format!("{id}+")).unwrap_or_default();
+        Author { name: login.to_string(), email: format!("{id}{login}@users.noreply.{}", host.split(':').next().unwrap_or(host)) }
+    }
+}
+
+/// Makes sure that the state folder is this repository's, and converts it if it is the Go bib's.
+async fn take_over(place: &Place, connection: &Connection, reader: Reader) -> Result<Reader> {
+    let Connection { repository, workspace, .. } = connection;
+    let Reader { store, rules, events, .. } = &reader;
+    let identity = Identity {
+        format: FORMAT,
+        remote: place.site.remote.clone(),
+        branch: rules.base.clone(),
+        directory: workspace.directory.clone(),
+        repo: repository.name.clone(),
+        host: place.site.host.clone(),
+        repo_id: Some(repository.id.clone()),
+        since: Some(rules.since),
+    };
+    let found = store.identity()?;
+    if let Some(found) = &found {
+        check_identity(found, &identity, connection).await?;
+    }
+    if let Some(state) = GoState::read(store)? {
+        let is_unfinished = |job: &&Job| job.progress.status != Status::Submitted;
+        let unfinished: Vec<_> = state.jobs.values().filter(is_unfinished).map(|job| (job.number(), job.branch.clone())).collect();
+        git::convert_go_clone(workspace, &unfinished, events).await?;
+        let backup = state.convert(store, &identity, connection.github.now())?;
+        events.info(format!("converted the Go bib's workspace; its state is kept as `{}`", backup.display()));
+        events.info(NEW_DEFAULTS);
+    } else if found.as_ref() != Some(&identity) {
+        store.save_identity(&identity)?;
+    }
+    if let Some(seen) = &connection.seen {
+        seen.save(&Workspace::root()?, &place.site.remote)?;
+    }
+    // The first reader's store may have seen the folder in its old format.
+    connection.reader(place, events)
+}
+
+async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connection) -> Result<()> {
+    let real = |path| fs_err::canonicalize(path).ok();
+    // GitHub's id outlives a change of name or address. The Go bib did not record it.
+    let is_same_repository = match &found.repo_id {
+        Some(_) => found.repo_id == wanted.repo_id && (found.host == wanted.host || found.remote == wanted.remote),
+        None => found.remote == wanted.remote,
+    };
+    let difference = if !is_same_repository {
+        format!("the repository {} at {}", found.repo, found.remote)
+    } else if found.directory != wanted.directory && real(&found.directory).is_none_or(|it| Some(it) != real(&wanted.directory)) {
+        format!("the `directory` {}", found.directory.display())
+    } else if found.branch != wanted.branch && (found.format != FORMAT || connection.github.has_branch(&found.branch).await?) {
+        format!("the branch `{}`", found.branch)
+    } else {
+        return Ok(());
+    };
+    Err(Error::setup(format!("the state in `{}` belongs to {difference}", connection.workspace.state.display()))
+        .hint("put the setting back, or give this one a `directory` and a `state_directory` of its own"))
+}
