@@ -74,7 +74,8 @@ impl Daemon {
     fn record(&mut self, mut job: Job, story: &str) -> Result<()> {
         let now = self.cx.github.now();
         job.tell(now, story);
-        claim::close(&mut job, None, now);
+        let detail = job.claim.as_ref().and_then(|claim| claim.detail.clone());
+        claim::close(&mut job, detail, now);
         self.queue.look_at(job.number());
         self.cx.save(&job)
     }
@@ -182,6 +183,7 @@ impl Daemon {
             job.progress.status = Status::Skipped;
             job.progress.hold = Some(Hold { reason: HoldReason::Discarded, since: self.cx.github.now() });
         }
+        job.claim.iter_mut().for_each(|claim| claim.detail = None);
         self.record(job, "the operator discarded the work")?;
         if self.check_idle(issue).is_ok() {
             let reading = self.queue.hurry(issue).await?;

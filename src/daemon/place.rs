@@ -1,11 +1,13 @@
 //! Which repository bib serves and where its workspace is, as far as that can be told offline.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::config::{Settings, Site, Target, Workspace};
 use crate::error::Result;
 use crate::git::{self, Checkout};
+use crate::event::Events;
 use crate::model::Branch;
+use crate::process::{Host, Sandbox};
 use crate::state::{LastSeen, Store};
 
 pub struct Place {
@@ -15,6 +17,7 @@ pub struct Place {
     pub checkout: Option<Checkout>,
     /// The issue was named with its repository, as a contributor from outside would.
     pub is_addressed: bool,
+    config_file: Option<PathBuf>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -23,7 +26,7 @@ fn variable(name: &str) -> Option<String> {
 
 impl Place {
     /// `repository` is the command line's: a path, a URL, `OWNER/REPO` or an issue's address.
-    pub async fn find(mut settings: Settings, repository: Option<&str>) -> Result<Self> {
+    pub async fn find(mut settings: Settings, config_file: Option<&Path>, repository: Option<&str>) -> Result<Self> {
         let target = match (repository, &settings.remote) {
             (Some(argument), _) => Target::parse(argument, &variable)?,
             (None, Some(remote)) => Target::Remote(remote.clone()),
@@ -43,7 +46,17 @@ impl Place {
             None => None,
         };
         let site = Site::new(&remote, &settings.github, hostname.as_deref(), &variable)?;
-        Ok(Self { settings, site, checkout, is_addressed })
+        Ok(Self { settings, site, checkout, is_addressed, config_file: config_file.map(std::path::absolute).transpose()? })
+    }
+
+    /// The operator's checkout, the configuration and an app's key stay out of its reach wherever they lie.
+    pub async fn sandbox(&self, workspace: &Workspace, events: &Events) -> Result<Sandbox> {
+        let Settings { sandbox, allow, github, .. } = &self.settings;
+        let mut host = Host::detect();
+        let checkout = self.checkout.iter().flat_map(|checkout| checkout.root.iter().chain([&checkout.git_dir]));
+        let key = github.app.iter().map(|app| &app.private_key_file);
+        host.private.extend(checkout.chain(key).chain(&self.config_file).cloned());
+        Sandbox::choose_on(host, *sandbox, allow, workspace, &std::env::current_exe()?, events).await
     }
 
     /// Whether the settings name both folders, so that no default workspace is needed.

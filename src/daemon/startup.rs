@@ -69,7 +69,7 @@ impl Daemon {
 
         let (store, from_fork) = (reader.store.clone(), reader.rules.from_fork);
         let equip = async {
-            let sandbox = Sandbox::for_settings(settings, workspace, events).await?;
+            let sandbox = place.sandbox(workspace, events).await?;
             let (repo, branch, Workspace { directory, state }) = (repository.name.clone(), base.clone(), workspace.clone());
             events.emit(Event::Started { repo, branch, directory, state_directory: state, sandbox: sandbox.kind().to_string() });
             let (seed, is_app) = (place.checkout.as_ref(), repository.viewer.is_app());

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -12,17 +13,23 @@ use crate::github::{Feed, Linked, ScanPage, Summary, Thread};
 use crate::model::{IssueNumber, Job, Task};
 
 /// The order of work, first to last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 pub enum Rank {
     /// The operator wants it now.
+    #[display("started by the operator")]
     Urgent,
     /// Opens no further pull request: a follow-up, an answer, or an attempt that is already under way.
+    #[display("ahead of new issues")]
     Ongoing,
     /// A writer is waiting for it.
+    #[display("a writer asked")]
     Requested,
+    #[display("has a priority label")]
     Priority,
+    #[display("oldest first")]
     Oldest,
     /// The model service failed on it twice. Another issue will show which of them is to blame.
+    #[display("last, since the model service failed on it")]
     Suspect,
 }
 

@@ -23,4 +23,4 @@ pub use reading::{Reader, Reading};
 pub use reconcile::{note_own_pull, stand_down};
 pub use rules::Rules;
 pub use triage::Verdict;
-pub use walk::{Queue, Room};
+pub use walk::{Listed, Listing, Queue, Room};

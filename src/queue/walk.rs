@@ -1,8 +1,9 @@
 //! Walks the backlog, reading no more of it than it takes to find the next piece of work.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::backlog::{Backlog, Found, Rank};
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::event::Queued;
 use crate::github::{Change, Summary};
 use crate::marker;
-use crate::model::{IssueNumber, IssueState, Job, Login, sha256_hex};
+use crate::model::{IssueNumber, IssueState, Job, Login, Task, sha256_hex};
 use crate::trust::Command;
 
 const CACHE: &str = "backlog";
@@ -23,6 +24,7 @@ const SWEEP_EVERY: SignedDuration = SignedDuration::from_hours(6);
 const COMMANDS_SINCE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const WRITERS_EVERY: SignedDuration = SignedDuration::from_mins(10);
 const MAX_BATCH: usize = 20;
+const LISTING_REQUESTS: usize = 4;
 
 /// How much work may start.
 #[derive(Debug, Clone, Copy)]
@@ -30,6 +32,18 @@ pub struct Room {
     pub slots: usize,
     /// Of those, how many may lead to one more open pull request.
     pub pulls: usize,
+}
+
+pub struct Listing {
+    pub issues: Vec<Listed>,
+    /// How many of bib's pull requests are open.
+    pub open_pulls: usize,
+}
+
+pub struct Listed {
+    pub issue: IssueNumber,
+    pub title: String,
+    pub verdict: Result<(Task, Rank), Pass>,
 }
 
 pub struct Queue {
@@ -73,12 +87,38 @@ impl Queue {
         Ok(queue)
     }
 
-    /// For a listing of every open issue, each judged anew.
-    pub async fn unfiltered(reader: Reader) -> Result<Self> {
+    /// Judges the whole backlog anew: the work in its order, and then what is passed over. With `unfiltered`,
+    /// that includes the issues that lack a required label.
+    pub async fn list(reader: Reader, unfiltered: bool) -> Result<Listing> {
         let mut queue = Self::empty(reader);
-        queue.filters = Some(Default::default());
+        queue.filters = unfiltered.then(Default::default);
         queue.survey(false).await?;
-        Ok(queue)
+        while !queue.is_scanned() {
+            queue.scan_on().await?;
+        }
+        let Reader { rules, store, .. } = queue.reader.clone();
+        let with_job = queue.backlog.entries().map(|entry| entry.summary.number).filter(|issue| store.has_job(*issue));
+        let candidates = queue.backlog.candidates(&rules).into_iter().map(|(_, summary)| summary.number);
+        let unread: BTreeSet<_> = with_job.chain(candidates).chain(queue.backlog.changed.iter().copied()).collect();
+
+        let (reader, unread) = (queue.reader.clone(), Vec::from_iter(unread));
+        let mut batches = stream::iter(unread.chunks(MAX_BATCH)).map(|batch| reader.read(batch)).buffered(LISTING_REQUESTS);
+        let mut tasks = BTreeMap::new();
+        while let Some(readings) = batches.try_next().await? {
+            for reading in readings {
+                queue.note(&reading);
+                match reading.verdict {
+                    Verdict::Work(job) => tasks.extend(job.attempt.map(|attempt| (reading.issue, attempt.task))),
+                    Verdict::Pass(Pass::Gone) if rules.is_named(reading.issue) => return Err(reader.no_such(reading.issue)),
+                    Verdict::Pass(_) => {}
+                }
+            }
+        }
+        let listed = |summary: &Summary, verdict| Listed { issue: summary.number, title: summary.title.clone(), verdict };
+        let work = queue.backlog.candidates(&rules).into_iter();
+        let work = work.filter_map(|(rank, summary)| Some(listed(summary, Ok((tasks.remove(&summary.number)?, rank)))));
+        let issues = work.chain(queue.passed().map(|(summary, pass)| listed(summary, Err(pass)))).collect();
+        Ok(Listing { issues, open_pulls: queue.in_review().count() })
     }
 
     fn empty(reader: Reader) -> Self {
