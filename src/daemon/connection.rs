@@ -9,6 +9,8 @@ use super::Place;
 use crate::config::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Events;
+use crate::git::{Author, Mirror};
+use crate::process::Sandbox;
 use crate::github::{GitHub, Repository};
 use crate::model::{Branch, Login};
 use crate::queue::{Reader, Rules};
@@ -68,6 +70,15 @@ impl Connection {
             from_fork: self.writers.is_none(),
         };
         Ok(Reader { github: self.github.clone(), store, rules: Arc::new(rules), events: events.clone() })
+    }
+
+    /// The account commits where git knows nobody. An app always commits as itself.
+    pub async fn mirror(&self, place: &Place, workspace: &Workspace, sandbox: &Sandbox, events: &Events) -> Result<Mirror> {
+        let (login, host) = (&self.repository.viewer, place.site.host.split(':').next().unwrap_or_default());
+        let id = self.repository.viewer_id.map(|id| format!("{id}+")).unwrap_or_default();
+        let author = Author { name: login.to_string(), email: format!("{id}{login}@users.noreply.{host}") };
+        let seed = place.checkout.as_ref();
+        Mirror::open(workspace, &place.site, &self.base, seed, sandbox, author, login.is_app(), events).await
     }
 
     pub fn cannot_push(&self) -> Error {

@@ -9,7 +9,7 @@ use crate::job::{self, Desk, Order, Reins};
 use crate::model::{IssueNumber, Job, Status, Write};
 use crate::queue::{Pass, Reading, Room, Verdict};
 
-const MIN_FREE_BYTES: u64 = 1_000_000_000;
+pub const MIN_FREE_BYTES: u64 = 1_000_000_000;
 const UPCOMING_SHOWN: usize = 30;
 const REMIND_OF_VOUCHES_AFTER: SignedDuration = SignedDuration::from_hours(6);
 

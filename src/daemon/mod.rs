@@ -12,6 +12,7 @@ mod run;
 mod startup;
 
 pub use connection::Connection;
+pub use dispatch::MIN_FREE_BYTES;
 pub use notify::Notifier;
 pub use place::Place;
 pub use run::{Daemon, Done, Extent};

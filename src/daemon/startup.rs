@@ -10,7 +10,7 @@ use crate::config::Workspace;
 use crate::error::{Error, Owner, Result};
 use crate::event::{Event, Events};
 use crate::gate::Gate;
-use crate::git::{self, Author, Mirror};
+use crate::git;
 use crate::job::{Agents, Context, Spending};
 use crate::model::{Job, Status};
 use crate::process::Sandbox;
@@ -72,8 +72,7 @@ impl Daemon {
             let sandbox = place.sandbox(workspace, events).await?;
             let (repo, branch, Workspace { directory, state }) = (repository.name.clone(), base.clone(), workspace.clone());
             events.emit(Event::Started { repo, branch, directory, state_directory: state, sandbox: sandbox.kind().to_string() });
-            let (seed, is_app) = (place.checkout.as_ref(), repository.viewer.is_app());
-            let mirror = Mirror::open(workspace, &place.site, base, seed, &sandbox, connection.author(place), is_app, events).await?;
+            let mirror = connection.mirror(place, workspace, &sandbox, events).await?;
             if purpose != Purpose::Tidy && !from_fork {
                 let check = || async { mirror.check_push(&github.token().await?).await };
                 let briefly = ConstantBuilder::new().with_delay(Duration::from_secs(1));
@@ -97,15 +96,6 @@ impl Daemon {
             agents,
         };
         Self::new(Arc::new(cx), queue, lock)
-    }
-}
-
-impl Connection {
-    /// Who commits where git knows nobody. An app always commits as itself.
-    pub fn author(&self, place: &Place) -> Author {
-        let (login, host) = (&self.repository.viewer, &place.site.host);
-        let id = self.repository.viewer_id.map(|id| format!("{id}+")).unwrap_or_default();
-        Author { name: login.to_string(), email: format!("{id}{login}@users.noreply.{}", host.split(':').next().unwrap_or(host)) }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
@@ -161,7 +162,7 @@ impl Queue {
     async fn scan_on(&mut self) -> Result<()> {
         let Reader { github, rules, .. } = &self.reader;
         if self.filters.is_none() {
-            let spell = |labels: &[String]| futures_util::future::try_join_all(labels.iter().map(|l| github.spelling(l)).collect::<Vec<_>>());
+            let spell = async |labels: &[String]| try_join_all(labels.iter().map(|label| github.spelling(label))).await;
             let settings = &rules.settings;
             let required = &settings.labels[..settings.labels.len().min(1)];
             self.filters = Some(tokio::try_join!(spell(required), spell(&settings.priority_labels))?);

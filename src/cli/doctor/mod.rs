@@ -1,0 +1,178 @@
+//! `bib doctor`: tries every part of the set-up and reports on all of them in one go. It writes nothing to GitHub
+//! and prompts no model.
+
+mod findings;
+mod workflows;
+
+use std::process::ExitCode;
+
+use findings::Findings;
+use indicatif::HumanBytes;
+
+use crate::agent::Launch;
+use crate::config::{Settings, TrustMode, Workspace};
+use crate::daemon::{Connection, MIN_FREE_BYTES, Place};
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::gate::Gate;
+use crate::git::{self, Mirror};
+use crate::job::Agents;
+use crate::model::Job;
+use crate::process::{Access, Sandbox};
+use crate::state::{FORMAT, Lock, Store};
+use crate::ui;
+
+pub async fn run(place: Result<Place>, json: bool) -> Result<ExitCode> {
+    let findings = Findings::default();
+    let progress = ui::progress("checking");
+    findings.check("git", git::version().await, Clone::clone);
+    if let Some(place) = findings.check("repository", place, |place| format!("{} at {}", place.site.repo, place.site.remote)) {
+        examine(&place, &findings).await?;
+    }
+    drop(progress);
+    Ok(if findings.print(json) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn examine(place: &Place, findings: &Findings) -> Result<()> {
+    let opened = Connection::open(place, &findings.events("GitHub")).await;
+    let connection = findings.check("GitHub", opened, |found| format!("signed in as {}", found.repository.viewer));
+    if let Some(connection) = &connection {
+        account(connection, &place.settings, findings).await;
+    }
+    let workspace = connection.as_ref().map_or_else(|| place.last_workspace(), |found| Ok(found.workspace.clone()));
+    let workspace = findings.check("workspace", workspace, |workspace| workspace.state.display().to_string());
+    let lock = workspace.as_ref().and_then(|workspace| stored(workspace, findings));
+
+    // A running bib's workspace, or the Go bib's, must be left as it is.
+    let spare = tempfile::tempdir()?;
+    let workspace = workspace.filter(|_| lock.is_some()).unwrap_or_else(|| Workspace::within(spare.path()));
+    let sandbox = place.sandbox(&workspace, &findings.events("sandbox")).await;
+    let agents = Agents::new(&place.settings);
+    let Some(sandbox) = findings.check("sandbox", sandbox, |sandbox| sandbox.kind().to_string()) else {
+        findings.check("agent", agents.all().await, |_| "installed; it cannot be tried without the sandbox".into());
+        return Ok(());
+    };
+    if let Some(connection) = &connection
+        && let Err(error) = project(place, connection, &workspace, &sandbox, findings).await
+    {
+        findings.problem("clone", error);
+    }
+    match agents.all().await {
+        Ok(agents) => {
+            for agent in agents {
+                findings.check("agent", try_agent(agent, &place.settings, &workspace, &sandbox).await, Clone::clone);
+            }
+        }
+        Err(error) => findings.problem("agent", error),
+    }
+    Ok(())
+}
+
+/// The token's rights, the repository's settings, and whose words count.
+async fn account(connection: &Connection, settings: &Settings, findings: &Findings) {
+    let Connection { github, repository, writers, base, .. } = connection;
+    let source = github.token_source().await.unwrap_or_default();
+    let scopes = findings.check("token", github.scopes().await, |scopes| match scopes {
+        Some(scopes) => format!("from `{source}`, with the scopes {}", scopes.join(", ")),
+        None => format!("from `{source}`"),
+    });
+    if scopes.flatten().is_some_and(|scopes| !scopes.iter().any(|scope| scope == "workflow")) {
+        let lacking = Error::setup("without the `workflow` scope, a change to a workflow cannot be pushed");
+        findings.warning("token", lacking.hint("if bib should be able to, run `gh auth refresh --scopes workflow`"));
+    }
+
+    let kind = if repository.is_private { "private" } else { "public" };
+    let obstacle = repository.obstacle.clone().map_or(Ok(()), Err);
+    findings.check("settings", obstacle, |()| format!("{kind}, takes issues and pull requests; the base branch is `{base}`"));
+    if repository.default_branch.as_ref() != Some(base) {
+        let unlinked = Error::setup(format!("`{base}` is not the default branch, so merging will close no issue"));
+        findings.warning("settings", unlinked.hint("close them by hand, or leave out `--branch`"));
+    }
+
+    match writers {
+        None => findings.problem("rights", connection.cannot_push()),
+        Some(_) if repository.is_private => findings.fine("trust", "everybody with access, since the repository is private"),
+        Some(_) if settings.trust == TrustMode::Anyone => {
+            let exposed = Error::setup("any stranger's issue or comment reaches the agent");
+            findings.warning("trust", exposed.hint("leave out `--trust anyone`, and label the issues that bib may take"));
+        }
+        Some(writers) => {
+            let (count, label) = (writers.len(), &settings.trigger_label);
+            findings.fine("trust", format!("issues by the {count} writers, and those that they label `{label}` or answer with `/bib`"));
+        }
+    }
+}
+
+/// Reports on the state folder. Returns its lock if the workspace is free to use.
+fn stored(workspace: &Workspace, findings: &Findings) -> Option<Lock> {
+    let store = Store::new(workspace);
+    let space = store.free_space().and_then(|free| match free < MIN_FREE_BYTES {
+        true => Err(Error::setup(format!("only {} is free, so no work would start", HumanBytes(free))).hint("run `bib gc`")),
+        false => Ok(free),
+    });
+    findings.check("disk", space, |free| format!("{} free", HumanBytes(*free)));
+
+    let undelivered = store.jobs(&findings.events("state")).map(|jobs| jobs.filter(Job::has_undelivered_writes));
+    match undelivered.map(|jobs| jobs.map(|job| format!("#{}", job.number())).collect::<Vec<_>>()) {
+        Ok(issues) if issues.is_empty() => findings.fine("state", "nothing waits to be sent to GitHub"),
+        Ok(issues) => {
+            let waiting = Error::outside(format!("comments for {} have not reached GitHub yet", issues.join(", ")));
+            findings.warning("state", waiting.hint("the next run sends them"));
+        }
+        Err(error) => findings.problem("state", error),
+    }
+    let is_ours = store.identity().ok()?.is_none_or(|identity| identity.format == FORMAT);
+    let lock = Lock::try_take(workspace).inspect_err(|error| findings.problem("workspace", error.clone()));
+    lock.ok()?.filter(|_| is_ours)
+}
+
+/// Whether bib can push, and what it finds in the project.
+async fn project(place: &Place, connection: &Connection, workspace: &Workspace, sandbox: &Sandbox, findings: &Findings) -> Result<()> {
+    let mirror = connection.mirror(place, workspace, sandbox, &Events::default()).await?;
+    let token = connection.github.token().await?;
+    if connection.writers.is_some() {
+        findings.check("rights", mirror.check_push(&token).await, |()| "git can push".into());
+    }
+    let tip = mirror.fetch(None, None, &token).await?.base;
+
+    let checks = Gate::new(&place.settings, workspace, mirror.clone(), sandbox.clone()).plan(&tip)?.describe();
+    if checks.is_empty() {
+        let unchecked = Error::setup("there are none, so every pull request will say that it is unverified");
+        findings.warning("checks", unchecked.hint("name the project's test command under `checks` in a configuration file"));
+    } else {
+        findings.fine("checks", checks.join("\n"));
+    }
+
+    let branch = connection.base.for_issue(crate::model::IssueNumber(1), 0);
+    match workflows::exposing_secrets(&mirror.history(), &tip, &branch)? {
+        exposing if exposing.is_empty() => findings.fine("workflows", "none hands secrets to a branch that bib pushes"),
+        exposing => findings.warning(
+            "workflows",
+            Error::setup(format!("these run an agent's code with secrets before anybody has read it: {}", exposing.join(", ")))
+                .hint("move the secrets to an environment that needs a review, or use `--publish manual`"),
+        ),
+    }
+    Ok(())
+}
+
+/// Opens a session, which settles the login for most agents, and the model and effort for all.
+async fn try_agent(agent: &crate::agent::Agent, settings: &Settings, workspace: &Workspace, sandbox: &Sandbox) -> Result<String> {
+    fs_err::create_dir_all(workspace.scratch())?;
+    let empty = tempfile::tempdir_in(workspace.scratch())?;
+    let session = agent.start(Launch {
+        sandbox: sandbox.clone(),
+        workspace: workspace.clone(),
+        dir: empty.path().to_owned(),
+        access: Access { write: vec![empty.path().to_owned()], ..Access::default() },
+        resume: None,
+        issue: None,
+        secrets: crate::text::Secrets::default().with(agent.secrets()),
+        stall_timeout: settings.stall_timeout.0,
+        events: Events::default(),
+    });
+    let session = session.await?;
+    let offers = [("models", session.models()), ("efforts", session.efforts())].into_iter().filter(|(_, all)| !all.is_empty());
+    let offers: String = offers.map(|(what, all)| crate::text::cut(&format!("\n{what}: {}", all.join(", ")), 400).into_owned()).collect();
+    session.close().await;
+    Ok(format!("`{}` starts and opens a session{offers}", agent.name()))
+}
