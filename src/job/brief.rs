@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 use serde::Serialize;
@@ -28,8 +29,8 @@ static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
         ($($name:literal),+) => { [$(($name, include_str!(concat!("prompts/", $name, ".md")))),+] };
     }
     let mut prompts = Environment::new();
-    prompts.set_trim_blocks(true);
-    prompts.set_keep_trailing_newline(true);
+    let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
+    prompts.set_syntax(syntax.expect("the delimiters are the default ones"));
     prompts.add_filter("fenced", |data: &str| text::fenced(data));
     prompts.add_filter("code", |data: &str| text::code(data));
     for (name, source) in prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "issue", "committing") {

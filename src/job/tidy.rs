@@ -45,14 +45,14 @@ pub async fn collect(cx: &Context, busy: &[IssueNumber]) -> Result<String> {
             kept += usize::from(folders[0].exists());
         }
     }
-    let is_old = |meta: &std::fs::Metadata| meta.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEEP_TRANSCRIPTS));
+    let is_old = |meta: &walkdir::Metadata| meta.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEEP_TRANSCRIPTS));
     for (path, meta) in files(&workspace.all_transcripts()).filter(|(_, meta)| is_old(meta)) {
         fs_err::remove_file(path)?;
         (freed, transcripts) = (freed + meta.len(), transcripts + 1);
     }
     for folder in [workspace.scratch(), workspace.caches()].iter().filter(|folder| busy.is_empty() && folder.exists()) {
         freed += size(folder);
-        crate::process::remove_tree(folder)?;
+        crate::git::remove_tree(folder)?;
     }
 
     let caches = if busy.is_empty() { "the caches" } else { "no caches, since jobs are running" };
@@ -60,7 +60,7 @@ pub async fn collect(cx: &Context, busy: &[IssueNumber]) -> Result<String> {
     Ok(format!("freed {}: {worktrees} worktrees, {transcripts} old transcripts and {caches}{kept}", HumanBytes(freed)))
 }
 
-fn files(folder: &Path) -> impl Iterator<Item = (PathBuf, std::fs::Metadata)> {
+fn files(folder: &Path) -> impl Iterator<Item = (PathBuf, walkdir::Metadata)> {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     entries.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?)))
 }

@@ -15,7 +15,7 @@ use crate::daemon::{Connection, MIN_FREE_BYTES, Place};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::gate::Gate;
-use crate::git::{self, Mirror};
+use crate::git;
 use crate::job::Agents;
 use crate::model::Job;
 use crate::process::{Access, Sandbox};

@@ -36,10 +36,10 @@ fn words(list: &Yaml) -> Vec<&str> {
 }
 
 fn runs_for(triggers: &Yaml, branch: &Branch) -> bool {
-    let has = |event| words(triggers).contains(&event) || !triggers[event].is_badvalue();
+    let has = |event: &str| words(triggers).contains(&event) || !triggers[event].is_badvalue();
     let push = &triggers["push"];
-    let filters = |key| !push[key].is_badvalue();
-    let lists_branch = |key| Globs::new(words(&push[key])).is_ok_and(|globs| globs.matches(branch.as_str()));
+    let filters = |key: &str| !push[key].is_badvalue();
+    let lists_branch = |key: &str| Globs::new(words(&push[key])).is_ok_and(|globs| globs.matches(branch.as_str()));
     let on_push = match (filters("branches"), filters("branches-ignore")) {
         (true, _) => lists_branch("branches"),
         (false, true) => !lists_branch("branches-ignore"),
