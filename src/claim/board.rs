@@ -67,7 +67,9 @@ impl<'a> Board<'a> {
         let revision = |claim: &Claim| claim.job.as_ref().map(|record| record.revision);
         let beats = |other: &&Posted| match other.claim.status {
             // A comment that we use again may be older than that of a rival whose election is long over.
-            ClaimStatus::Working => other.is_live(now) && (other.comment.id < id || other.comment.created_at + 2 * ELECTION < since),
+            ClaimStatus::Working => {
+                other.is_live(now) && (other.comment.id < id || other.comment.created_at + 2 * ELECTION < since)
+            }
             // It did the work between our first look and our claim.
             ClaimStatus::Done | ClaimStatus::Released => revision(&other.claim) > revision(ours),
         };

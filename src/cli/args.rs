@@ -264,11 +264,16 @@ mod tests {
 
     #[test]
     fn the_go_bibs_command_lines_keep_working() {
-        let cli = parse("bib once -label bug ./repo --label=ready -draft=false --agent my-acp -agent-arg -model --timeout 1h30m0s");
+        let cli = parse(
+            "bib once -label bug ./repo --label=ready -draft=false --agent my-acp -agent-arg -model --timeout 1h30m0s",
+        );
         let settings = cli.flags.settings().unwrap();
         assert!(matches!(cli.command, Some(Command::Once(Repository { repository: Some(path) })) if path == "./repo"));
         assert_eq!((settings.labels, settings.draft), (vec!["bug".to_owned(), "ready".to_owned()], false));
-        assert_eq!((settings.agent.command, settings.timeout), (vec!["my-acp".to_owned(), "-model".to_owned()], Period::minutes(90)));
+        assert_eq!(
+            (settings.agent.command, settings.timeout),
+            (vec!["my-acp".to_owned(), "-model".to_owned()], Period::minutes(90))
+        );
     }
 
     #[test]

@@ -65,7 +65,13 @@ pub fn log_style(json: bool) -> Style {
 }
 
 /// Runs the daemon, after carrying out `first`.
-pub async fn serve(place: &Place, purpose: Purpose, extent: Extent, first: Option<Directive>, style: Style) -> Result<Option<Done>> {
+pub async fn serve(
+    place: &Place,
+    purpose: Purpose,
+    extent: Extent,
+    first: Option<Directive>,
+    style: Style,
+) -> Result<Option<Done>> {
     let (console, directives) = Console::open(style, place)?;
     let served = async {
         let Some(mut daemon) = console.start(place, purpose, extent).await? else { return Ok(None) };

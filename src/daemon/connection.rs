@@ -10,9 +10,9 @@ use crate::config::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::git::{Author, Mirror};
-use crate::process::Sandbox;
 use crate::github::{GitHub, Repository};
 use crate::model::{Branch, Login};
+use crate::process::Sandbox;
 use crate::queue::{Reader, Rules};
 use crate::state::{LastSeen, Store};
 
@@ -37,11 +37,13 @@ impl Connection {
         let writers = if repository.can_push == Some(false) { None } else { Some(writers?) };
 
         let base = settings.branch.clone().or(repository.default_branch.clone()).ok_or_else(|| {
-            Error::setup(format!("{} is empty", repository.name)).hint("push a first commit for pull requests to build on")
+            Error::setup(format!("{} is empty", repository.name))
+                .hint("push a first commit for pull requests to build on")
         })?;
         if Some(&base) != repository.default_branch.as_ref() && !github.has_branch(&base).await? {
-            return Err(Error::setup(format!("{} has no branch `{base}`", repository.name))
-                .hint("if it was renamed, change `--branch` or `branch`; without either, bib uses the default branch"));
+            return Err(Error::setup(format!("{} has no branch `{base}`", repository.name)).hint(
+                "if it was renamed, change `--branch` or `branch`; without either, bib uses the default branch",
+            ));
         }
 
         let mut folder = Workspace::folder_name(&site.remote, &base);
@@ -73,7 +75,13 @@ impl Connection {
     }
 
     /// The account commits where git knows nobody. An app always commits as itself.
-    pub async fn mirror(&self, place: &Place, workspace: &Workspace, sandbox: &Sandbox, events: &Events) -> Result<Mirror> {
+    pub async fn mirror(
+        &self,
+        place: &Place,
+        workspace: &Workspace,
+        sandbox: &Sandbox,
+        events: &Events,
+    ) -> Result<Mirror> {
         let (login, host) = (&self.repository.viewer, place.site.host.split(':').next().unwrap_or_default());
         let id = self.repository.viewer_id.map(|id| format!("{id}+")).unwrap_or_default();
         let author = Author { name: login.to_string(), email: format!("{id}{login}@users.noreply.{host}") };

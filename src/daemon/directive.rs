@@ -38,7 +38,8 @@ impl Daemon {
                 self.hurry(issue).await.map(|_| format!("#{issue} goes next"))
             }
             Directive::Stop { issue } => {
-                let running = self.running.get(&issue).ok_or_else(|| Error::issue(format!("#{issue} is not running")))?;
+                let running =
+                    self.running.get(&issue).ok_or_else(|| Error::issue(format!("#{issue} is not running")))?;
                 running.reins.stop.cancel();
                 Ok(format!("stopping #{issue}"))
             }
@@ -48,9 +49,12 @@ impl Daemon {
 
     fn check_idle(&self, issue: IssueNumber) -> Result<()> {
         match self.cx.settings.issue.filter(|pinned| *pinned != issue) {
-            Some(pinned) => Err(Error::issue(format!("the running bib works on #{pinned} alone")).hint("stop it first")),
+            Some(pinned) => {
+                Err(Error::issue(format!("the running bib works on #{pinned} alone")).hint("stop it first"))
+            }
             None if self.running.contains_key(&issue) => {
-                Err(Error::issue(format!("bib is working on #{issue}")).hint("wait for it, or stop it from the dashboard"))
+                Err(Error::issue(format!("bib is working on #{issue}"))
+                    .hint("wait for it, or stop it from the dashboard"))
             }
             None => Ok(()),
         }
@@ -95,8 +99,12 @@ impl Daemon {
         let start_over = format!("`bib retry --issue {issue} --fresh` starts over on a new branch");
         match job.pull.as_ref().map(|pull| pull.state) {
             _ if fresh => job.start_fresh(&self.queue.reader().rules.base, now),
-            Some(PullState::Open) if job.hold().is_some() || self.cx.store.job(issue)?.as_ref() != Some(&job) => job.retry(),
-            Some(state) => return Err(Error::issue(format!("the pull request for #{issue} is {state}")).hint(start_over)),
+            Some(PullState::Open) if job.hold().is_some() || self.cx.store.job(issue)?.as_ref() != Some(&job) => {
+                job.retry()
+            }
+            Some(state) => {
+                return Err(Error::issue(format!("the pull request for #{issue} is {state}")).hint(start_over));
+            }
             None if job.progress.status == Status::HasPr => {
                 return Err(Error::issue(format!("#{issue} has somebody else's pull request")).hint(start_over));
             }
@@ -111,12 +119,15 @@ impl Daemon {
     }
 
     async fn retry_all(&mut self) -> Result<String> {
-        let is_stuck = |job: &Job| matches!(job.progress.status, Status::Pending | Status::Blocked) && job.pull.is_none();
-        let stuck = self.cx.store.jobs(&self.cx.events)?.filter(|job| is_stuck(job) && self.check_idle(job.number()).is_ok());
+        let is_stuck =
+            |job: &Job| matches!(job.progress.status, Status::Pending | Status::Blocked) && job.pull.is_none();
+        let stuck =
+            self.cx.store.jobs(&self.cx.events)?.filter(|job| is_stuck(job) && self.check_idle(job.number()).is_ok());
         let mut retried = 0;
         for saved in stuck.collect::<Vec<_>>() {
             // Only a stop has to be looked up. Anything else that is new shows when the issue is read.
-            let mut job = if saved.hold() == Some(&HoldReason::Stopped) { self.current(saved.number()).await? } else { saved };
+            let mut job =
+                if saved.hold() == Some(&HoldReason::Stopped) { self.current(saved.number()).await? } else { saved };
             job.retry();
             job.tell(self.cx.github.now(), "the operator retried it");
             self.cx.save(&job)?;
@@ -151,7 +162,11 @@ impl Daemon {
                 return Err(Error::issue(format!("#{issue} has no verified change"))
                     .hint(format!("`bib approve {issue} --partial` publishes its commits with the failure stated")));
             }
-            _ => return Err(Error::issue(format!("#{issue} has nothing here that waits for approval")).hint("see `bib status`")),
+            _ => {
+                return Err(
+                    Error::issue(format!("#{issue} has nothing here that waits for approval")).hint("see `bib status`")
+                );
+            }
         };
         job.lift_hold();
         job.tell(self.cx.github.now(), format!("the operator approved the {what}"));
@@ -174,7 +189,8 @@ impl Daemon {
             running.reins.stop.cancel();
             self.wait_for(issue).await?;
         }
-        let mut job = self.cx.store.job(issue)?.ok_or_else(|| Error::issue(format!("#{issue} went to another instance")))?;
+        let mut job =
+            self.cx.store.job(issue)?.ok_or_else(|| Error::issue(format!("#{issue} went to another instance")))?;
         self.cx.mirror.remove_worktree(issue).await?;
         (job.attempt, job.base, job.session, job.failure) = (None, None, None, None);
         job.lift_hold();
@@ -194,5 +210,6 @@ impl Daemon {
 }
 
 fn nothing_to_retry() -> Error {
-    Error::issue("there is no pending or blocked job to retry").hint("`bib status` lists the jobs, and `bib queue` what is next")
+    Error::issue("there is no pending or blocked job to retry")
+        .hint("`bib status` lists the jobs, and `bib queue` what is next")
 }

@@ -89,11 +89,14 @@ impl Daemon {
         if cx.github.is_short_of_writes() {
             return Err(for_now("GitHub allows 500 writes an hour, and the rest are kept for work under way"));
         }
-        let uncounted = self.running.values().filter(|it| it.is_new_attempt && it.reins.ahead.borrow().is_none()).count();
+        let uncounted =
+            self.running.values().filter(|it| it.is_new_attempt && it.reins.ahead.borrow().is_none()).count();
         let attempts = cx.spending.attempts_left(now).map_err(pause)?.saturating_sub(uncounted);
 
         let slots = match self.extent {
-            Extent::Forever => cx.settings.jobs.saturating_sub(self.running.values().filter(|it| it.holds_slot).count()),
+            Extent::Forever => {
+                cx.settings.jobs.saturating_sub(self.running.values().filter(|it| it.holds_slot).count())
+            }
             Extent::Once => usize::from(self.done.is_none() && self.running.values().all(Running::is_outvoted)),
         };
         let pulls = match cx.settings.max_open_pulls {
@@ -105,7 +108,8 @@ impl Daemon {
 
     /// Attempts under way count, since each may end in one.
     fn open_pulls(&self) -> usize {
-        let under_way = self.running.iter().filter(|(_, it)| it.adds_a_pull && !it.is_outvoted()).map(|(issue, _)| *issue);
+        let under_way =
+            self.running.iter().filter(|(_, it)| it.adds_a_pull && !it.is_outvoted()).map(|(issue, _)| *issue);
         self.queue.in_review().chain(under_way).collect::<std::collections::BTreeSet<_>>().len()
     }
 
@@ -135,7 +139,9 @@ impl Daemon {
         }
         let Some(thread) = thread else { return Ok(None) };
 
-        let reactions = reactions.into_iter().filter(|it| matches!(it, Write::React { comment, .. } if self.reacted.insert(*comment)));
+        let reactions = reactions
+            .into_iter()
+            .filter(|it| matches!(it, Write::React { comment, .. } if self.reacted.insert(*comment)));
         let reactions: Vec<_> = reactions.collect();
         let has_backlog = job.as_ref().is_some_and(Job::has_undelivered_writes);
         if job.is_some() || !reactions.is_empty() {
@@ -183,7 +189,9 @@ impl Daemon {
         let (events, is_named) = (self.cx.events.about(issue), self.cx.settings.issue == Some(issue));
         match pass {
             Pass::Gone if is_named => return Err(self.queue.reader().no_such(issue)),
-            Pass::Unknown { cause, .. } if is_named && self.extent == Extent::Once => return Err(Error::outside(cause)),
+            Pass::Unknown { cause, .. } if is_named && self.extent == Extent::Once => {
+                return Err(Error::outside(cause));
+            }
             Pass::Unknown { cause, .. } => events.warn(format!("passed over for now: {cause}")),
             _ if is_named && self.done.is_none() && self.said.pass.replace(pass.clone()).as_ref() != Some(pass) => {
                 events.info(format!("nothing to do: {pass}"));
@@ -205,7 +213,8 @@ impl Daemon {
     fn report(&mut self, pause: Option<Pause>) {
         let events = self.cx.events.clone();
         if pause != self.said.pause {
-            events.emit(pause.clone().map_or(Event::Resumed, |Pause { reason, until }| Event::Paused { reason, until }));
+            events
+                .emit(pause.clone().map_or(Event::Resumed, |Pause { reason, until }| Event::Paused { reason, until }));
         }
         let upcoming = self.queue.upcoming(UPCOMING_SHOWN);
         if upcoming != self.said.upcoming {

@@ -23,14 +23,16 @@ impl Notifier {
     /// Adds the command, if there is one, to the readers of `events`.
     pub fn attach(&self, command: &[String], events: Events) -> Events {
         let Some((program, arguments)) = command.split_first() else { return events };
-        let (program, arguments, running, log) = (program.clone(), arguments.to_vec(), self.running.clone(), events.clone());
+        let (program, arguments, running, log) =
+            (program.clone(), arguments.to_vec(), self.running.clone(), events.clone());
         let repo: Arc<OnceLock<RepoName>> = Arc::default();
         events.with_reader(move |issue, event| {
             if let Event::Started { repo: name, .. } = event {
                 repo.get_or_init(|| name.clone());
             }
             let Some(mut message) = message(event) else { return };
-            (message["repo"], message["issue"], message["at"]) = (json!(repo.get()), json!(issue), json!(Timestamp::now()));
+            (message["repo"], message["issue"], message["at"]) =
+                (json!(repo.get()), json!(issue), json!(Timestamp::now()));
             let command = Command::new(&program).args(&arguments).input(format!("{message}\n")).deadline(DEADLINE);
             let log = log.clone();
             running.spawn(async move {

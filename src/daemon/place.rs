@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{Settings, Site, Target, Workspace};
 use crate::error::Result;
-use crate::git::{self, Checkout};
 use crate::event::Events;
+use crate::git::{self, Checkout};
 use crate::model::Branch;
 use crate::process::{Host, Sandbox};
 use crate::state::{LastSeen, Store};
@@ -34,7 +34,9 @@ impl Place {
         };
         let is_addressed = matches!(target, Target::Issue { .. });
         let (remote, checkout) = match target {
-            Target::Path(path) => Checkout::discover(&path).map(|checkout| (checkout.remote.clone(), Some(checkout)))?,
+            Target::Path(path) => {
+                Checkout::discover(&path).map(|checkout| (checkout.remote.clone(), Some(checkout)))?
+            }
             Target::Remote(remote) => (remote, None),
             Target::Issue { remote, issue } => {
                 settings.issue = Some(issue);
@@ -46,7 +48,13 @@ impl Place {
             None => None,
         };
         let site = Site::new(&remote, &settings.github, hostname.as_deref(), &variable)?;
-        Ok(Self { settings, site, checkout, is_addressed, config_file: config_file.map(std::path::absolute).transpose()? })
+        Ok(Self {
+            settings,
+            site,
+            checkout,
+            is_addressed,
+            config_file: config_file.map(std::path::absolute).transpose()?,
+        })
     }
 
     /// The operator's checkout, the configuration and an app's key stay out of its reach wherever they lie.

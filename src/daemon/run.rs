@@ -110,7 +110,12 @@ impl Daemon {
     }
 
     /// Works until `quit`, or to the given extent. Whatever ends it, the workers release their claims first.
-    pub async fn run(mut self, extent: Extent, directives: UnboundedReceiver<Directive>, quit: &CancellationToken) -> Result<Option<Done>> {
+    pub async fn run(
+        mut self,
+        extent: Extent,
+        directives: UnboundedReceiver<Directive>,
+        quit: &CancellationToken,
+    ) -> Result<Option<Done>> {
         self.extent = extent;
         let served = quit.run_until_cancelled(self.serve(directives)).await.unwrap_or(Ok(()));
         if self.running.values().any(|running| !running.is_outvoted()) {
@@ -125,11 +130,12 @@ impl Daemon {
     }
 
     async fn serve(&mut self, mut directives: UnboundedReceiver<Directive>) -> Result<()> {
-        let [mut poll, mut inbox, mut save_queue] = [self.cx.settings.poll.0, INBOX_EVERY, SAVE_QUEUE_EVERY].map(|period| {
-            let mut timer = interval_at(Instant::now() + period, period);
-            timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            timer
-        });
+        let [mut poll, mut inbox, mut save_queue] =
+            [self.cx.settings.poll.0, INBOX_EVERY, SAVE_QUEUE_EVERY].map(|period| {
+                let mut timer = interval_at(Instant::now() + period, period);
+                timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+                timer
+            });
         let mut has_news = true;
         loop {
             if has_news {
@@ -171,9 +177,17 @@ impl Daemon {
                 Err(refusal) => self.cx.events.warn(refusal.to_string()),
             },
             Wake::SlotFree => {
-                for running in self.running.values_mut().filter(|running| running.holds_slot && running.reins.slot.is_cancelled()) {
+                for running in
+                    self.running.values_mut().filter(|running| running.holds_slot && running.reins.slot.is_cancelled())
+                {
                     running.holds_slot = false;
-                    running.reins.ahead.borrow().filter(|ahead| *ahead > 0).into_iter().for_each(|ahead| self.queue.spread_out(ahead));
+                    running
+                        .reins
+                        .ahead
+                        .borrow()
+                        .filter(|ahead| *ahead > 0)
+                        .into_iter()
+                        .for_each(|ahead| self.queue.spread_out(ahead));
                 }
             }
             Wake::Finished(report) => self.take_report(*report)?,
@@ -224,7 +238,8 @@ impl Daemon {
         if model_worked {
             self.settle_suspects(!was_suspect)?;
         }
-        self.suspects.extend(job.as_ref().and_then(|job| job.attempt.as_ref()).filter(|it| it.is_suspect()).map(|_| issue));
+        self.suspects
+            .extend(job.as_ref().and_then(|job| job.attempt.as_ref()).filter(|it| it.is_suspect()).map(|_| issue));
 
         let published = matches!(ending, Ending::Published);
         match ending {
@@ -251,10 +266,15 @@ impl Daemon {
     fn settle_suspects(&mut self, are_to_blame: bool) -> Result<()> {
         for issue in self.suspects.extract_if(|issue| !self.running.contains_key(issue)).collect::<Vec<_>>() {
             let mut job = self.cx.store.job(issue)?;
-            let Some(job) = job.as_mut().filter(|job| job.attempt.as_ref().is_some_and(|it| it.is_suspect())) else { continue };
+            let Some(job) = job.as_mut().filter(|job| job.attempt.as_ref().is_some_and(|it| it.is_suspect())) else {
+                continue;
+            };
             if are_to_blame {
                 let publisher = self.cx.publisher(issue);
-                job::charge(job, &Terms { settings: &self.cx.settings, publisher: &publisher, now: self.cx.github.now() });
+                job::charge(
+                    job,
+                    &Terms { settings: &self.cx.settings, publisher: &publisher, now: self.cx.github.now() },
+                );
             }
             job.attempt.iter_mut().for_each(|attempt| attempt.model_failures = 0);
             self.cx.save(job)?;

@@ -70,8 +70,15 @@ impl Daemon {
         let (store, from_fork) = (reader.store.clone(), reader.rules.from_fork);
         let equip = async {
             let sandbox = place.sandbox(workspace, events).await?;
-            let (repo, branch, Workspace { directory, state }) = (repository.name.clone(), base.clone(), workspace.clone());
-            events.emit(Event::Started { repo, branch, directory, state_directory: state, sandbox: sandbox.kind().to_string() });
+            let (repo, branch, Workspace { directory, state }) =
+                (repository.name.clone(), base.clone(), workspace.clone());
+            events.emit(Event::Started {
+                repo,
+                branch,
+                directory,
+                state_directory: state,
+                sandbox: sandbox.kind().to_string(),
+            });
             let mirror = connection.mirror(place, workspace, &sandbox, events).await?;
             if purpose != Purpose::Tidy && !from_fork {
                 let check = || async { mirror.check_push(&github.token().await?).await };
@@ -119,7 +126,8 @@ async fn take_over(place: &Place, connection: &Connection, reader: Reader) -> Re
     }
     if let Some(state) = GoState::read(store)? {
         let is_unfinished = |job: &&Job| job.progress.status != Status::Submitted;
-        let unfinished: Vec<_> = state.jobs.values().filter(is_unfinished).map(|job| (job.number(), job.branch.clone())).collect();
+        let unfinished: Vec<_> =
+            state.jobs.values().filter(is_unfinished).map(|job| (job.number(), job.branch.clone())).collect();
         git::convert_go_clone(workspace, &unfinished, events).await?;
         let backup = state.convert(store, &identity, connection.github.now())?;
         events.info(format!("converted the Go bib's workspace; its state is kept as `{}`", backup.display()));
@@ -143,9 +151,13 @@ async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connec
     };
     let difference = if !is_same_repository {
         format!("the repository {} at {}", found.repo, found.remote)
-    } else if found.directory != wanted.directory && real(&found.directory).is_none_or(|it| Some(it) != real(&wanted.directory)) {
+    } else if found.directory != wanted.directory
+        && real(&found.directory).is_none_or(|it| Some(it) != real(&wanted.directory))
+    {
         format!("the `directory` {}", found.directory.display())
-    } else if found.branch != wanted.branch && (found.format != FORMAT || connection.github.has_branch(&found.branch).await?) {
+    } else if found.branch != wanted.branch
+        && (found.format != FORMAT || connection.github.has_branch(&found.branch).await?)
+    {
         format!("the branch `{}`", found.branch)
     } else {
         return Ok(());

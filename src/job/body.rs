@@ -27,14 +27,21 @@ fn is_partial(job: &Job) -> bool {
 pub fn write(job: &Job, repo: &RepoName, publisher: &Publisher) -> String {
     let detail = job.result.as_ref().map(|receipt| publisher.markdown(&receipt.detail, MAX_DETAIL));
     let link = format!("{} #{}", if is_partial(job) { "Refs" } else { "Fixes" }, job.number());
-    let parts = [warning(job, publisher), detail, Some(link), Some(findings(job, publisher)), Some(marker::pull(repo, job.number()))];
+    let parts = [
+        warning(job, publisher),
+        detail,
+        Some(link),
+        Some(findings(job, publisher)),
+        Some(marker::pull(repo, job.number())),
+    ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
 /// Replaces the warning and the findings in `body`, and leaves all else as people have made it.
 pub fn refresh(body: &str, job: &Job, publisher: &Publisher) -> String {
     let kept: String = body.split_inclusive('\n').filter(|line| !line.trim_end().ends_with(WARNING)).collect();
-    let around = kept.split_once(EVIDENCE_START).and_then(|(before, rest)| Some((before, rest.split_once(EVIDENCE_END)?.1)));
+    let around =
+        kept.split_once(EVIDENCE_START).and_then(|(before, rest)| Some((before, rest.split_once(EVIDENCE_END)?.1)));
     let refreshed = match around {
         Some((before, after)) => format!("{before}{}{after}", findings(job, publisher)),
         None => format!("{}\n\n{}\n", kept.trim_end(), findings(job, publisher)),
@@ -62,11 +69,24 @@ fn findings(job: &Job, publisher: &Publisher) -> String {
 fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
     let code = |words: &str| publisher.line(&text::code(&text::cut(words, MAX_LINE / 2)), MAX_LINE);
     let mut out = format!("### What bib checked\n\nOn commit {}", evidence.commit);
-    out += if evidence.checks.is_empty() { ", no checks ran.\n" } else { ":\n\n| Check | Command | Result | Time |\n|---|---|---|---|\n" };
+    out += if evidence.checks.is_empty() {
+        ", no checks ran.\n"
+    } else {
+        ":\n\n| Check | Command | Result | Time |\n|---|---|---|---|\n"
+    };
     for check in evidence.checks.iter().take(MAX_CHECKS) {
         let time = SignedDuration::from_secs(check.duration_seconds.ceil() as i64);
-        let outcome = if check.outcome == CheckOutcome::Passed { check.outcome.to_string() } else { format!("**{}**", check.outcome) };
-        let _ = writeln!(out, "| {} | {} | {outcome} | {time:#} |", publisher.line(&check.name, 100), code(&check.command.join(" ")));
+        let outcome = if check.outcome == CheckOutcome::Passed {
+            check.outcome.to_string()
+        } else {
+            format!("**{}**", check.outcome)
+        };
+        let _ = writeln!(
+            out,
+            "| {} | {} | {outcome} | {time:#} |",
+            publisher.line(&check.name, 100),
+            code(&check.command.join(" "))
+        );
     }
     if let Some(more) = evidence.checks.get(MAX_CHECKS..).filter(|more| !more.is_empty()) {
         let _ = writeln!(out, "\n{} more checks ran.", more.len());
@@ -80,7 +100,8 @@ fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
 
 fn claimed(receipt: &Receipt, publisher: &Publisher) -> String {
     let parts = [("Tests", &receipt.tests), ("Decisions", &receipt.decisions), ("Left out", &receipt.skipped)];
-    let part = |(heading, items): (&str, &Vec<String>)| list(heading, items.iter().map(|item| publisher.line(item, MAX_LINE)));
+    let part =
+        |(heading, items): (&str, &Vec<String>)| list(heading, items.iter().map(|item| publisher.line(item, MAX_LINE)));
     let lists: String = parts.map(part).concat();
     if lists.is_empty() { lists } else { format!("\n### The agent's word\n\nbib has not verified this part.\n{lists}") }
 }

@@ -33,7 +33,9 @@ static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     prompts.set_syntax(syntax.expect("the delimiters are the default ones"));
     prompts.add_filter("fenced", |data: &str| text::fenced(data));
     prompts.add_filter("code", |data: &str| text::code(data));
-    for (name, source) in prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "issue", "committing") {
+    for (name, source) in
+        prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "issue", "committing")
+    {
         prompts.add_template(name, source).expect("the prompts are valid templates");
     }
     prompts
@@ -103,7 +105,13 @@ fn common(desk: &Desk, job: &Job, commit: &CommitId) -> Result<Value> {
     })
 }
 
-pub async fn for_author(desk: &Desk, attempt: &Attempt, tips: &Tips, pull: Option<&PullView>, is_resumed: bool) -> Result<String> {
+pub async fn for_author(
+    desk: &Desk,
+    attempt: &Attempt,
+    tips: &Tips,
+    pull: Option<&PullView>,
+    is_resumed: bool,
+) -> Result<String> {
     let (job, history) = (desk.job(), desk.cx.mirror.history());
     let base = job.base.as_ref().filter(|_| attempt.task.commits()).unwrap_or(&tips.base);
     let mut facts = vec![
@@ -147,7 +155,10 @@ pub fn for_reviewer(desk: &Desk, change: &Change) -> Result<String> {
 }
 
 pub fn repair(Setback { failure, .. }: &Setback, task: &Task) -> String {
-    render("repair", context! { summary => failure.summary.as_str(), detail => failure.detail.as_str(), commits => task.commits() })
+    render(
+        "repair",
+        context! { summary => failure.summary.as_str(), detail => failure.detail.as_str(), commits => task.commits() },
+    )
 }
 
 fn diff(history: &History, base: &CommitId, head: &CommitId) -> Result<Value> {
@@ -157,10 +168,14 @@ fn diff(history: &History, base: &CommitId, head: &CommitId) -> Result<Value> {
 /// Strangers' remarks on a pull request are never passed on: nobody vouches for those.
 fn about_pull(desk: &Desk, pull: &PullView) -> Value {
     let trust = &desk.rules.trust;
-    let counts = |comment: &Comment| trust.reads_everyone || trust.is_writers_word(comment) || trust.note(comment).is_some();
-    let remarks = pull.facts.remarks.iter().filter(|remark| counts(&remark.comment) && !remark.comment.body.trim().is_empty());
+    let counts =
+        |comment: &Comment| trust.reads_everyone || trust.is_writers_word(comment) || trust.note(comment).is_some();
+    let remarks =
+        pull.facts.remarks.iter().filter(|remark| counts(&remark.comment) && !remark.comment.body.trim().is_empty());
     let said = remarks.map(|remark| match &remark.kind {
-        RemarkKind::InThread { place, .. } => Said::new(&remark.comment, Some(format!("{}:{}", place.path, place.line.unwrap_or(1)))),
+        RemarkKind::InThread { place, .. } => {
+            Said::new(&remark.comment, Some(format!("{}:{}", place.path, place.line.unwrap_or(1))))
+        }
         _ => Said::new(&remark.comment, None),
     });
     context! {
@@ -182,7 +197,8 @@ async fn red_job(desk: &Desk, job: &RedJob) -> Value {
 /// GitHub looks in these three folders, whatever the letter case.
 fn pull_template(history: &History, commit: &CommitId) -> Result<Option<String>> {
     for folder in [".github", "", "docs"] {
-        let is_template = |name: &String| ["pull_request_template.md", "pull_request_template.txt"].contains(&&*name.to_lowercase());
+        let is_template =
+            |name: &String| ["pull_request_template.md", "pull_request_template.txt"].contains(&&*name.to_lowercase());
         if let Some(name) = history.list(commit, folder)?.into_iter().find(is_template) {
             let template = history.file(commit, format!("{folder}/{name}").trim_start_matches('/'))?;
             return Ok(template.map(|bytes| text::cut(&String::from_utf8_lossy(&bytes), MAX_TEMPLATE).into_owned()));

@@ -101,8 +101,10 @@ impl Spending {
         let spent: Usage = job.turns.iter().skip(job.turns_before_retry).map(|turn| turn.usage).sum();
         let dollars = self.budget.usd_per_issue.filter(|allowed| spent.usd >= *allowed);
         let tokens = self.budget.tokens_per_issue.filter(|allowed| spent.tokens >= *allowed);
-        let dollars = dollars.map(|allowed| format!("spent ${:.2} of ${allowed:.2} (`budget.usd_per_issue`)", spent.usd));
-        dollars.or(tokens.map(|allowed| format!("spent {} of {allowed} tokens (`budget.tokens_per_issue`)", spent.tokens)))
+        let dollars =
+            dollars.map(|allowed| format!("spent ${:.2} of ${allowed:.2} (`budget.usd_per_issue`)", spent.usd));
+        dollars
+            .or(tokens.map(|allowed| format!("spent {} of {allowed} tokens (`budget.tokens_per_issue`)", spent.tokens)))
     }
 }
 

@@ -10,17 +10,24 @@ use crate::claim;
 use crate::config::Settings;
 use crate::error::{Error, Owner};
 use crate::github::BranchPull;
-use crate::model::{Attempt, CommitId, Hold, HoldReason, Job, Receipt, ReceiptStatus, Status, Step, Task, Token, Write};
+use crate::model::{
+    Attempt, CommitId, Hold, HoldReason, Job, Receipt, ReceiptStatus, Status, Step, Task, Token, Write,
+};
 use crate::queue::{self, Pass};
 use crate::text::Publisher;
 
 /// An attempt ran its course.
 pub enum Outcome {
     Opened(Box<BranchPull>),
-    RoundDone { pushed: Option<CommitId> },
+    RoundDone {
+        pushed: Option<CommitId>,
+    },
     /// The agent's words are the result: an answer, a plan, a question, or why it gives up.
     Said(Receipt),
-    Held { reason: HoldReason, why: String },
+    Held {
+        reason: HoldReason,
+        why: String,
+    },
     /// By the reviewer, for this reason.
     Rejected(String),
     HandedOver,
@@ -32,7 +39,9 @@ pub enum Halt {
     Unrepaired(Setback),
     OverBudget(String),
     DailyLimit(Limit),
-    Outvoted { ahead: usize },
+    Outvoted {
+        ahead: usize,
+    },
     /// The issue is no longer bib's to work on.
     Withdrawn(Pass),
     /// bib's pull request has appeared, or has been merged or closed.
@@ -60,7 +69,9 @@ pub enum Ending {
     Published,
     /// The attempt should resume at once.
     Again,
-    Outvoted { ahead: usize },
+    Outvoted {
+        ahead: usize,
+    },
     Failed(Error),
 }
 

@@ -69,7 +69,12 @@ impl Conversation {
     }
 
     /// The inner error is a turn that ended without one of the `accepted` receipts.
-    pub async fn ask(&mut self, prompt: &str, accepted: &[ReceiptStatus], allowance: &mut Allowance) -> Result<Result<Receipt, Setback>, Halt> {
+    pub async fn ask(
+        &mut self,
+        prompt: &str,
+        accepted: &[ReceiptStatus],
+        allowance: &mut Allowance,
+    ) -> Result<Result<Receipt, Setback>, Halt> {
         within_budget(&self.desk)?;
         self.desk.update(|job| {
             job.session = Some(self.session.id().clone()).filter(|_| self.is_remembered).or(job.session.take());
@@ -77,7 +82,8 @@ impl Conversation {
         })?;
         self.has_spoken = true;
 
-        let mut account = Account { desk: &self.desk, meter: self.session.meter(), began: Instant::now(), entered: 0.0 };
+        let mut account =
+            Account { desk: &self.desk, meter: self.session.meter(), began: Instant::now(), entered: 0.0 };
         let reply = tokio::select! {
             biased;
             reply = timeout(allowance.left, self.session.prompt(prompt)) => reply,
@@ -129,7 +135,8 @@ struct Account<'a> {
 impl Account<'_> {
     fn enter(&mut self) -> Result<()> {
         let meter = *self.meter.borrow();
-        let usage = Usage { tokens: meter.tokens, usd: meter.usd.unwrap_or(0.0), seconds: self.began.elapsed().as_secs_f64() };
+        let usage =
+            Usage { tokens: meter.tokens, usd: meter.usd.unwrap_or(0.0), seconds: self.began.elapsed().as_secs_f64() };
         let total = self.desk.with(|job| {
             job.turns.last_mut().into_iter().for_each(|turn| turn.usage = usage);
             job.usage()

@@ -41,7 +41,9 @@ impl Pipeline {
         let mut evidence = report.evidence;
         desk.with(|job| (job.base, job.evidence) = (Some(change.base.clone()), Some(evidence.clone())));
         match report.verdict {
-            _ if attempt.approval == Some(Approval::Partial) => return Ok(Next::Step(Step::Publish { commit: change.head })),
+            _ if attempt.approval == Some(Approval::Partial) => {
+                return Ok(Next::Step(Step::Publish { commit: change.head }));
+            }
             Verdict::Passed => {}
             Verdict::Failed(failure) => return Ok(Next::Setback(failure.into())),
             Verdict::CannotRun(error) => return Err(error.into()),
@@ -86,24 +88,41 @@ impl Pipeline {
                 return setback("the agent left uncommitted changes", format!("Commit or remove these:\n{status}"));
             }
             Inspection::OffBranch(found) => {
-                return setback("the agent left its branch", format!("HEAD is {found}. Put your commits on `{}`, and check it out.", job.branch));
+                return setback(
+                    "the agent left its branch",
+                    format!("HEAD is {found}. Put your commits on `{}`, and check it out.", job.branch),
+                );
             }
             Inspection::Rewritten if base_was_rewritten => return rebase(),
             Inspection::Rewritten => {
-                return setback("the agent rewrote history", format!("The branch must build on {began_at}, unchanged."));
+                return setback(
+                    "the agent rewrote history",
+                    format!("The branch must build on {began_at}, unchanged."),
+                );
             }
-            Inspection::Commit(head) if base_was_rewritten && history.is_ancestor(&began_at, &head)? => return rebase(),
+            Inspection::Commit(head) if base_was_rewritten && history.is_ancestor(&began_at, &head)? => {
+                return rebase();
+            }
             Inspection::Commit(head) => head,
         };
 
         if let Some(pushed) = &tips.branch
             && !history.is_ancestor(pushed, &head)?
         {
-            return setback("the branch on GitHub has commits that the worktree lacks", format!("Keep them: `git merge {pushed}`."));
+            return setback(
+                "the branch on GitHub has commits that the worktree lacks",
+                format!("Keep them: `git merge {pushed}`."),
+            );
         }
         let claims_solved = job.result.as_ref().is_some_and(|receipt| receipt.status == ReceiptStatus::Solved);
-        if matches!(attempt.task, Task::FollowUp { conflict: true, .. }) && claims_solved && !history.is_ancestor(&tips.base, &head)? {
-            return setback("the conflict is not resolved", format!("Merge `{base_branch}`: `git merge {}`.", tips.base));
+        if matches!(attempt.task, Task::FollowUp { conflict: true, .. })
+            && claims_solved
+            && !history.is_ancestor(&tips.base, &head)?
+        {
+            return setback(
+                "the conflict is not resolved",
+                format!("Merge `{base_branch}`: `git merge {}`.", tips.base),
+            );
         }
         // If the agent merged the base branch, what came with that is not its change.
         let base = match history.merge_base(&head, &tips.base)? {
@@ -111,7 +130,10 @@ impl Pipeline {
             _ => began_at,
         };
         if attempt.task == Task::Fix && history.tree_id(&base)? == history.tree_id(&head)? {
-            return setback("the agent committed no change", "If nothing needs changing, say so with the status `blocked`.".into());
+            return setback(
+                "the agent committed no change",
+                "If nothing needs changing, say so with the status `blocked`.".into(),
+            );
         }
         Ok(Ok(Change { issue: self.desk.issue, base, head }))
     }
@@ -119,7 +141,9 @@ impl Pipeline {
     /// The changed paths, less those that stand as they did in the commit already `pushed`.
     fn paths_to_publish(&self, change: &Change, pushed: Option<&CommitId>) -> Result<Vec<String>> {
         let history = self.desk.cx.mirror.history();
-        let since = |from| Ok::<_, crate::error::Error>(history.changes(from, &change.head)?.into_iter().map(|change| change.path));
+        let since = |from| {
+            Ok::<_, crate::error::Error>(history.changes(from, &change.head)?.into_iter().map(|change| change.path))
+        };
         let new: Option<HashSet<_>> = pushed.map(since).transpose()?.map(Iterator::collect);
         Ok(since(&change.base)?.filter(|path| new.as_ref().is_none_or(|new| new.contains(path))).collect())
     }
@@ -129,7 +153,8 @@ impl Pipeline {
         let desk = self.desk.clone();
         desk.events.emit(Event::Phase(Phase::Reviewing));
         let (branch, token) = (desk.job().branch, desk.cx.github.token().await?);
-        let checkout = self.review_site.insert(desk.cx.mirror.throwaway(desk.issue, &branch, &change.head, &token).await?);
+        let checkout =
+            self.review_site.insert(desk.cx.mirror.throwaway(desk.issue, &branch, &change.head, &token).await?);
         let reviewer = self.reviewer.insert(Conversation::start(&desk, checkout, false).await?);
 
         let verdicts = [ReceiptStatus::Approve, ReceiptStatus::Changes, ReceiptStatus::Reject];

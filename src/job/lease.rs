@@ -53,7 +53,8 @@ impl Desk {
         let Some(token) = self.with(|job| Some(job.claim.as_ref()?.token.clone())) else { return Ok(()) };
         let (thread, now) = (self.thread(), self.now());
         // After a crash the claim may have stood for long enough already.
-        let standing = self.rules.board(&thread).find(&token).filter(|own| own.is_live(now)).map(|own| own.comment.written_at());
+        let standing =
+            self.rules.board(&thread).find(&token).filter(|own| own.is_live(now)).map(|own| own.comment.written_at());
         let has_stood = standing.is_some_and(|since| since + 2 * ELECTION < now);
 
         self.write_claim(sent).await?;
@@ -91,7 +92,8 @@ impl Desk {
         self.objection(&job, &thread)?;
         let Some(claim) = &job.claim else { return Ok(()) };
         let board = self.rules.board(&thread);
-        let own = board.find(&claim.token).filter(|own| own.claim.status == ClaimStatus::Working).ok_or(Halt::ClaimLost)?;
+        let own =
+            board.find(&claim.token).filter(|own| own.claim.status == ClaimStatus::Working).ok_or(Halt::ClaimLost)?;
         match board.rival(Some(&claim.token), now).filter(|rival| rival.comment.id < own.comment.id) {
             Some(rival) => Err(Halt::Withdrawn(Pass::Claimed { until: rival.expires_at() })),
             None if claim.expires_at <= now => Err(Halt::ClaimExpired),
@@ -143,7 +145,9 @@ impl Desk {
         let Some((held, id)) = held.and_then(|claim| claim.comment_id.map(|id| (claim, id))) else { return Ok(true) };
         let renewed = Claim { expires_at: self.now() + lease, ..held.clone() };
         let is_there = self.cx.github.try_edit_comment(id, &claim::comment(&renewed)).await?;
-        self.with(|job| job.claim.iter_mut().filter(|claim| **claim == held).for_each(|claim| *claim = renewed.clone()));
+        self.with(|job| {
+            job.claim.iter_mut().filter(|claim| **claim == held).for_each(|claim| *claim = renewed.clone())
+        });
         Ok(is_there)
     }
 
@@ -152,7 +156,8 @@ impl Desk {
             news.notified().await;
             let seen = self.look_for_reason_to_stop().await;
             // Publishing makes its own rechecks, and would be mistaken here for somebody else's work.
-            let is_publishing = self.with(|job| job.attempt.as_ref().is_some_and(|a| matches!(a.step, Step::Publish { .. })));
+            let is_publishing =
+                self.with(|job| job.attempt.as_ref().is_some_and(|a| matches!(a.step, Step::Publish { .. })));
             match seen {
                 _ if is_publishing => {}
                 Err(Halt::Failed(error)) if error.owner == Owner::Outside => {
@@ -173,6 +178,10 @@ impl Desk {
         let remarks = self.cx.github.pull(pull.number).await?.remarks;
         let comments = remarks.iter().map(|remark| &remark.comment);
         let unhandled = comments.filter(|comment| !job.progress.handled.pull.covers(comment.id, comment.created_at));
-        if queue::is_stopped(unhandled, &self.rules) { Err(Halt::Withdrawn(Pass::held(HoldReason::Stopped))) } else { Ok(()) }
+        if queue::is_stopped(unhandled, &self.rules) {
+            Err(Halt::Withdrawn(Pass::held(HoldReason::Stopped)))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -45,7 +45,8 @@ pub fn said(task: &Task, receipt: &Receipt, publisher: &Publisher) -> String {
 /// one comment.
 pub fn round(job: &Job, attempt: &Attempt, pushed: Option<&CommitId>, publisher: &Publisher) -> Vec<Write> {
     let (Some(pull), Some(receipt)) = (&job.pull, &job.result) else { return Vec::new() };
-    let threads: BTreeSet<_> = attempt.requests.iter().filter_map(|request| Some(request.thread.as_ref()?.id)).collect();
+    let threads: BTreeSet<_> =
+        attempt.requests.iter().filter_map(|request| Some(request.thread.as_ref()?.id)).collect();
     let reply = |thread: &crate::model::CommentId| {
         let words = receipt.replies.get(&thread.to_string()).filter(|words| !words.trim().is_empty())?;
         let body = publisher.markdown(words, MAX_COMMENT);

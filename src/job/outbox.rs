@@ -40,7 +40,9 @@ impl Desk {
     pub(super) async fn deliver_outbox(&self, sent: Sent) -> Result<()> {
         while let Some(write) = self.with(|job| job.outbox.first().cloned()) {
             match self.send(&write, sent).await {
-                Err(refusal) if refusal.owner == Owner::Issue => self.events.warn(format!("gave up on a write: {refusal}")),
+                Err(refusal) if refusal.owner == Owner::Issue => {
+                    self.events.warn(format!("gave up on a write: {refusal}"))
+                }
                 other => other?,
             }
             self.update(|job| job.outbox.retain(|waiting| *waiting != write))?;

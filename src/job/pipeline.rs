@@ -6,7 +6,7 @@ use backon::Retryable;
 use tokio_util::sync::CancellationToken;
 
 use super::conclusion::{Halt, Outcome};
-use super::conversation::{Conversation, Allowance};
+use super::conversation::{Allowance, Conversation};
 use super::policy::{self, Response, Setback};
 use super::{Desk, brief};
 use crate::error::{Error, Owner, Result};
@@ -92,7 +92,10 @@ impl Pipeline {
             let set_up = async {
                 let Some(base) = desk.with(|job| job.base.clone()).filter(|_| task.commits()) else { return Ok(()) };
                 let is_pristine = worktree.is_new() && tips.branch.is_none();
-                desk.cx.gate.set_up(&desk.cx.gate.plan(&base)?, desk.issue, &base, worktree, is_pristine, &desk.events).await
+                desk.cx
+                    .gate
+                    .set_up(&desk.cx.gate.plan(&base)?, desk.issue, &base, worktree, is_pristine, &desk.events)
+                    .await
             };
             let (author, ()) = tokio::try_join!(Conversation::start(&desk, worktree, task.commits()), set_up)?;
             self.author = Some(author);
@@ -105,8 +108,11 @@ impl Pipeline {
         let (desk, job) = (&self.desk, self.desk.job());
         let (mirror, start) = (&desk.cx.mirror, tips.branch.as_ref().unwrap_or(&tips.base));
         let fork_point = mirror.history().merge_base(start, &tips.base)?.ok_or_else(|| {
-            Error::issue(format!("the branch `{}` exists and has nothing in common with `{}`", job.branch, desk.rules.base))
-                .hint("delete that branch, or run `bib retry --fresh`")
+            Error::issue(format!(
+                "the branch `{}` exists and has nothing in common with `{}`",
+                job.branch, desk.rules.base
+            ))
+            .hint("delete that branch, or run `bib retry --fresh`")
         })?;
         if job.base.is_none() {
             // Whatever is there belongs to an earlier start, or to a job whose file was lost.
@@ -171,7 +177,8 @@ impl Pipeline {
         if self.author.is_none() {
             self.author = Some(Conversation::start(&desk, &self.site().worktree, true).await?);
         }
-        let (is_briefed, is_resumed) = self.author.as_ref().map(|it| (it.has_spoken(), it.is_resumed())).unwrap_or_default();
+        let (is_briefed, is_resumed) =
+            self.author.as_ref().map(|it| (it.has_spoken(), it.is_resumed())).unwrap_or_default();
         let prompt = match setback.filter(|_| is_briefed) {
             Some(setback) => brief::repair(setback, &attempt.task),
             None => brief::for_author(&desk, attempt, &self.site().tips, self.pull.as_ref(), is_resumed).await?,
@@ -182,7 +189,9 @@ impl Pipeline {
 
         let next = match reply {
             Err(setback) => Next::Setback(setback),
-            Ok(receipt @ Receipt { status: ReceiptStatus::Solved | ReceiptStatus::Answer, .. }) if attempt.task.commits() => {
+            Ok(receipt @ Receipt { status: ReceiptStatus::Solved | ReceiptStatus::Answer, .. })
+                if attempt.task.commits() =>
+            {
                 desk.with(|job| job.result = Some(receipt));
                 Next::Step(Step::Gate)
             }

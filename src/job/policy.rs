@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn by_default_workflows_owners_and_sweeping_changes_wait() {
-        let reason = |paths: &[String], from_fork| approval_needed(paths, &Settings::default(), from_fork).map(|(r, _)| r);
+        let reason =
+            |paths: &[String], from_fork| approval_needed(paths, &Settings::default(), from_fork).map(|(r, _)| r);
         for path in [".github/workflows/ci.yml", ".github/actions/a/b.yml", "CODEOWNERS", "docs/CODEOWNERS"] {
             assert_eq!(reason(&[path.into()], false), Some(HoldReason::SensitiveChange), "{path}");
         }

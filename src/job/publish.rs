@@ -42,7 +42,8 @@ impl Pipeline {
             desk.update(|job| job.fork = Some(fork))?;
         }
         let fork: Option<Site> = desk.with(|job| job.fork.as_ref().map(|fork| cx.site.sibling(fork)));
-        let push = || async { cx.mirror.push(commit, &branch, desk.issue, fork.as_ref(), &cx.github.token().await?).await };
+        let push =
+            || async { cx.mirror.push(commit, &branch, desk.issue, fork.as_ref(), &cx.github.token().await?).await };
         if is_new_fork {
             // GitHub answers before the fork's repository exists, and until then it looks like a wrong address.
             return push.retry(backoff()).when(|error: &Error| error.owner != Owner::Issue).await;

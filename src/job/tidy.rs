@@ -24,7 +24,8 @@ pub async fn remove_if_finished(cx: &Context, job: &Job, pull_head: Option<&Comm
     let worktree = is_finished(job).then(|| cx.mirror.existing_worktree(job.number(), &job.branch));
     let Some(worktree) = worktree.flatten() else { return Ok(false) };
     let state = worktree.state().await?;
-    let is_safe = state.uncommitted.is_empty() && [pull_head, job.pushed.as_ref(), job.base.as_ref()].contains(&Some(&state.head));
+    let is_safe = state.uncommitted.is_empty()
+        && [pull_head, job.pushed.as_ref(), job.base.as_ref()].contains(&Some(&state.head));
     if is_safe {
         cx.mirror.remove_worktree(job.number()).await?;
     }
@@ -45,7 +46,8 @@ pub async fn collect(cx: &Context, busy: &[IssueNumber]) -> Result<String> {
             kept += usize::from(folders[0].exists());
         }
     }
-    let is_old = |meta: &walkdir::Metadata| meta.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEEP_TRANSCRIPTS));
+    let is_old =
+        |meta: &walkdir::Metadata| meta.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEEP_TRANSCRIPTS));
     for (path, meta) in files(&workspace.all_transcripts()).filter(|(_, meta)| is_old(meta)) {
         fs_err::remove_file(path)?;
         (freed, transcripts) = (freed + meta.len(), transcripts + 1);
@@ -56,7 +58,8 @@ pub async fn collect(cx: &Context, busy: &[IssueNumber]) -> Result<String> {
     }
 
     let caches = if busy.is_empty() { "the caches" } else { "no caches, since jobs are running" };
-    let kept = if kept > 0 { format!("; kept {kept} finished worktrees that hold unpushed work") } else { String::new() };
+    let kept =
+        if kept > 0 { format!("; kept {kept} finished worktrees that hold unpushed work") } else { String::new() };
     Ok(format!("freed {}: {worktrees} worktrees, {transcripts} old transcripts and {caches}{kept}", HumanBytes(freed)))
 }
 

@@ -129,7 +129,9 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
 
     let job = Some(desk.job()).filter(|job| is_kept || job.has_undelivered_writes());
     if matches!(ending, Ending::Outvoted { .. }) || !is_kept {
-        leave_no_trace(&desk, job.is_none(), had_worktree).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
+        leave_no_trace(&desk, job.is_none(), had_worktree)
+            .await
+            .unwrap_or_else(|error| desk.events.warn(error.to_string()));
     }
     desk.events.emit(Event::Finished { summary, job: job.clone().map(Box::new) });
     Report { issue: desk.issue, job, ending, model_worked }
@@ -173,7 +175,8 @@ fn settle(desk: &Desk, result: Result<Outcome, Halt>) -> (Ending, String) {
     if let Some(url) = job.url.clone().filter(|_| !had_pull && job.pull.is_some()) {
         desk.events.emit(Event::PullOpened { url });
     }
-    let is_exhausted = matches!(&ending, Ending::Failed(error) if error.owner == Owner::Work) && job.progress.tries >= terms.settings.attempts;
+    let is_exhausted = matches!(&ending, Ending::Failed(error) if error.owner == Owner::Work)
+        && job.progress.tries >= terms.settings.attempts;
     if is_exhausted || (job.progress.hold != had_hold && job.hold().is_some_and(|hold| hold.needs_person())) {
         desk.events.emit(Event::NeedsPerson { reason: summary.clone() });
     }

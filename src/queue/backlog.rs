@@ -185,7 +185,10 @@ impl Backlog {
         let mut candidates: Vec<_> = ranked.collect();
         // With this many suspects it is the service that fails, and one more issue would show nothing.
         if candidates.iter().filter(|(rank, _)| *rank == Rank::Suspect).count() >= 3 {
-            candidates.iter_mut().filter(|(rank, _)| *rank == Rank::Suspect).for_each(|(rank, _)| *rank = Rank::Ongoing);
+            candidates
+                .iter_mut()
+                .filter(|(rank, _)| *rank == Rank::Suspect)
+                .for_each(|(rank, _)| *rank = Rank::Ongoing);
         }
         candidates.retain(|(rank, summary)| match rank {
             Rank::Urgent | Rank::Ongoing | Rank::Requested => true,

@@ -71,8 +71,9 @@ impl Signal<'_> {
 pub fn signals<'a>(job: &Job, thread: &'a Thread, pull: Option<&'a PullView>, rules: &Rules) -> Vec<Signal<'a>> {
     let handled = &job.progress.handled;
     let on_issue = thread.comments.iter().filter(|comment| !handled.issue.covers(comment.id, comment.created_at));
-    let on_issue = on_issue
-        .filter_map(|comment| Some(Signal { comment, on_pull: None, command: rules.trust.command(comment)?, is_typed: true }));
+    let on_issue = on_issue.filter_map(|comment| {
+        Some(Signal { comment, on_pull: None, command: rules.trust.command(comment)?, is_typed: true })
+    });
     let remarks = pull.iter().flat_map(|pull| &pull.facts.remarks);
     let remarks = remarks.filter(|remark| !handled.pull.covers(remark.comment.id, remark.comment.created_at));
     let mut on_pull: Vec<_> = remarks.filter_map(|remark| signal(remark, rules)).collect();
@@ -96,8 +97,12 @@ fn signal<'a>(Remark { comment, kind }: &'a Remark, rules: &Rules) -> Option<Sig
         RemarkKind::Review(state) => asks(state),
         RemarkKind::InThread { is_resolved, review, .. } => !is_resolved && asks(review),
     };
-    (is_feedback && !comment.body.trim().is_empty() && rules.trust.is_writers_word(comment))
-        .then(|| Signal { comment, on_pull: Some(kind), command: Command::Work(String::new()), is_typed: false })
+    (is_feedback && !comment.body.trim().is_empty() && rules.trust.is_writers_word(comment)).then(|| Signal {
+        comment,
+        on_pull: Some(kind),
+        command: Command::Work(String::new()),
+        is_typed: false,
+    })
 }
 
 /// Marks any `/bib stop`, and what it voided, as handled.
@@ -110,7 +115,8 @@ pub fn dismiss_stop(job: &mut Job, thread: &Thread, pull: Option<&PullView>, rul
 /// A round that mends whatever is wrong with the pull request and has not had a round yet.
 pub fn round(job: &Job, pull: &PullView) -> Attempt {
     let mut handles = job.progress.handled.clone();
-    let is_fine_on_base = |red: &&RedJob| pull.base_ci.iter().all(|job| job.name != red.name || job.state == CiState::NotRed);
+    let is_fine_on_base =
+        |red: &&RedJob| pull.base_ci.iter().all(|job| job.name != red.name || job.state == CiState::NotRed);
     let is_new_head = handles.red_head.as_ref() != Some(&pull.facts.head);
     let red: Vec<_> = PullView::red(&pull.ci).filter(|_| is_new_head).filter(is_fine_on_base).cloned().collect();
     if !red.is_empty() {
@@ -130,7 +136,8 @@ pub fn unprompted(job: &Job, pull: &PullView, rules: &Rules, now: Timestamp) -> 
     }
     let mut attempt = round(job, pull);
     if pull.is_inherited(job) || attempt.handles == job.progress.handled {
-        let awaits_base = |job: &CiJob| job.state == CiState::Unfinished && PullView::red(&pull.ci).any(|red| red.name == job.name);
+        let awaits_base =
+            |job: &CiJob| job.state == CiState::Unfinished && PullView::red(&pull.ci).any(|red| red.name == job.name);
         let is_unsettled = pull.facts.has_conflict.is_none() || pull.base_ci.iter().any(awaits_base);
         return Err(Pass::InReview { until: is_unsettled.then_some(now + SOON) });
     }

@@ -41,12 +41,17 @@ pub struct Reader {
 impl Reader {
     /// One request reads them all; each open pull request of bib's takes a few more.
     pub async fn read(&self, issues: &[IssueNumber]) -> Result<Vec<Reading>> {
-        let saved = |issue: &IssueNumber| self.store.job(*issue).inspect_err(|damage| self.events.warn(damage.to_string()));
+        let saved =
+            |issue: &IssueNumber| self.store.job(*issue).inspect_err(|damage| self.events.warn(damage.to_string()));
         let saved: Vec<_> = issues.iter().map(|issue| saved(issue).ok().flatten()).collect();
-        let branch = |issue, job: &Option<Job>| job.as_ref().map_or(self.rules.base.for_issue(issue, 0), |job| job.branch.clone());
-        let wanted: Vec<(IssueNumber, Branch)> = issues.iter().zip(&saved).map(|(issue, job)| (*issue, branch(*issue, job))).collect();
+        let branch = |issue, job: &Option<Job>| {
+            job.as_ref().map_or(self.rules.base.for_issue(issue, 0), |job| job.branch.clone())
+        };
+        let wanted: Vec<(IssueNumber, Branch)> =
+            issues.iter().zip(&saved).map(|(issue, job)| (*issue, branch(*issue, job))).collect();
         let threads = self.github.threads(&wanted).await?;
-        let readings = issues.iter().zip(saved).zip(threads).map(|((issue, saved), thread)| self.assess(*issue, saved, thread));
+        let readings =
+            issues.iter().zip(saved).zip(threads).map(|((issue, saved), thread)| self.assess(*issue, saved, thread));
         try_join_all(readings).await
     }
 
@@ -66,7 +71,8 @@ impl Reader {
     }
 
     fn reconciled(&self, saved: Option<Job>, thread: &Thread) -> Job {
-        let mut job = saved.unwrap_or_else(|| Job::new(thread.issue.clone(), self.rules.base.for_issue(thread.number(), 0)));
+        let mut job =
+            saved.unwrap_or_else(|| Job::new(thread.issue.clone(), self.rules.base.for_issue(thread.number(), 0)));
         reconcile(&mut job, thread, &self.rules, self.github.now());
         job
     }

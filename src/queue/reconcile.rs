@@ -129,7 +129,9 @@ fn public_reason(pass: &Pass) -> &'static str {
         Pass::Closed => "the issue was closed",
         Pass::HasPull(_) => "another pull request came first",
         Pass::Claimed { .. } => "another instance has taken over",
-        Pass::Held { reason: HoldReason::Stopped, .. } => "I was asked to stop. A writer's `/bib retry` resumes the work",
+        Pass::Held { reason: HoldReason::Stopped, .. } => {
+            "I was asked to stop. A writer's `/bib retry` resumes the work"
+        }
         _ => "the issue is no longer one that I may work on",
     }
 }

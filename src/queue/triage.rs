@@ -179,7 +179,10 @@ impl Triage<'_> {
     }
 
     fn plan(&self, note: &Token) -> Option<&Comment> {
-        self.thread.comments.iter().find(|comment| self.rules.trust.note(comment).is_some_and(|(token, _)| token == *note))
+        self.thread
+            .comments
+            .iter()
+            .find(|comment| self.rules.trust.note(comment).is_some_and(|(token, _)| token == *note))
     }
 
     fn run_plan(&self, mut job: Job, note: Token) -> Result<Job, Pass> {
@@ -221,7 +224,9 @@ impl Triage<'_> {
                 self.start(job, vec![Request { author: rules.trust.viewer.clone(), text, thread: None }])
             }
             reason @ HoldReason::Question { default: Some(_) } => Err(Pass::Held { reason, until: default_due }),
-            HoldReason::Plan { note } if self.plan(&note).is_some_and(|plan| labelled_after(APPROVED_LABEL, plan.created_at)) => {
+            HoldReason::Plan { note }
+                if self.plan(&note).is_some_and(|plan| labelled_after(APPROVED_LABEL, plan.created_at)) =>
+            {
                 self.run_plan(job, note)
             }
             HoldReason::Answered if rules.trust.vouched_by_label_at(thread).is_some_and(|at| at > hold.since) => {

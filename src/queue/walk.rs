@@ -73,7 +73,8 @@ impl Queue {
     /// Carries on from the last run's cache where that still holds.
     pub async fn open(reader: Reader) -> Result<Self> {
         let is_valid = |cached: &Backlog| cached.fingerprint == fingerprint(&reader.rules);
-        let cached = reader.rules.settings.issue.is_none().then(|| reader.store.cache(CACHE)).flatten().filter(is_valid);
+        let cached =
+            reader.rules.settings.issue.is_none().then(|| reader.store.cache(CACHE)).flatten().filter(is_valid);
         let is_warm = cached.is_some();
         let mut queue = Self::empty(reader);
         if let Some(cached) = cached {
@@ -103,19 +104,23 @@ impl Queue {
         let unread: BTreeSet<_> = with_job.chain(candidates).chain(queue.backlog.changed.iter().copied()).collect();
 
         let (reader, unread) = (queue.reader.clone(), Vec::from_iter(unread));
-        let mut batches = stream::iter(unread.chunks(MAX_BATCH)).map(|batch| reader.read(batch)).buffered(LISTING_REQUESTS);
+        let mut batches =
+            stream::iter(unread.chunks(MAX_BATCH)).map(|batch| reader.read(batch)).buffered(LISTING_REQUESTS);
         let mut tasks = BTreeMap::new();
         while let Some(readings) = batches.try_next().await? {
             for reading in readings {
                 queue.note(&reading);
                 match reading.verdict {
                     Verdict::Work(job) => tasks.extend(job.attempt.map(|attempt| (reading.issue, attempt.task))),
-                    Verdict::Pass(Pass::Gone) if rules.is_named(reading.issue) => return Err(reader.no_such(reading.issue)),
+                    Verdict::Pass(Pass::Gone) if rules.is_named(reading.issue) => {
+                        return Err(reader.no_such(reading.issue));
+                    }
                     Verdict::Pass(_) => {}
                 }
             }
         }
-        let listed = |summary: &Summary, verdict| Listed { issue: summary.number, title: summary.title.clone(), verdict };
+        let listed =
+            |summary: &Summary, verdict| Listed { issue: summary.number, title: summary.title.clone(), verdict };
         let work = queue.backlog.candidates(&rules).into_iter();
         let work = work.filter_map(|(rank, summary)| Some(listed(summary, Ok((tasks.remove(&summary.number)?, rank)))));
         let issues = work.chain(queue.passed().map(|(summary, pass)| listed(summary, Err(pass)))).collect();
@@ -145,9 +150,14 @@ impl Queue {
             return Ok(());
         }
         let Reader { github, rules, .. } = self.reader.clone();
-        let is_command = |author: &Login, body: &str| rules.trust.is_writer(Some(author)) && Command::in_text(body).is_some();
+        let is_command =
+            |author: &Login, body: &str| rules.trust.is_writer(Some(author)) && Command::in_text(body).is_some();
         let commanded = async {
-            if is_warm { Ok(BTreeSet::new()) } else { github.commented(github.now() - COMMANDS_SINCE, is_command).await }
+            if is_warm {
+                Ok(BTreeSet::new())
+            } else {
+                github.commented(github.now() - COMMANDS_SINCE, is_command).await
+            }
         };
         let first_page = async { if is_warm { Ok(()) } else { self.scan_on().await } };
         let (pulls, commanded, ()) = tokio::try_join!(github.open_pulls(), commanded, first_page)?;
@@ -170,7 +180,8 @@ impl Queue {
         let (required, priority) = self.filters.as_ref().expect("just set");
         self.backlog.priority_scan.is_finished |= priority.is_empty();
         let is_priority = !self.backlog.priority_scan.is_finished;
-        let (scan, labels) = if is_priority { (&self.backlog.priority_scan, priority) } else { (&self.backlog.scan, required) };
+        let (scan, labels) =
+            if is_priority { (&self.backlog.priority_scan, priority) } else { (&self.backlog.scan, required) };
         let mentions = self.mentions_seen >= MAX_BATCH && rules.settings.existing_pulls == ExistingPulls::Any;
         let page = github.scan(scan.cursor.as_deref(), labels, mentions).await?;
         self.backlog.add_page(page, is_priority);
@@ -196,7 +207,8 @@ impl Queue {
         if changes.as_ref().is_none_or(|changes| !changes.is_empty()) || now > self.writers_read_at + WRITERS_EVERY {
             self.read_writers().await?;
         }
-        let is_stale = now > self.backlog.begun_at + SWEEP_EVERY || self.backlog.fingerprint != fingerprint(&self.reader.rules);
+        let is_stale =
+            now > self.backlog.begun_at + SWEEP_EVERY || self.backlog.fingerprint != fingerprint(&self.reader.rules);
         match changes.filter(|_| !is_stale) {
             Some(changes) => changes.into_iter().for_each(|change| self.take_in(change)),
             None => self.sweep(now).await?,
@@ -275,7 +287,9 @@ impl Queue {
     pub async fn read_head(&mut self, room: Room, bolder: u32) -> Result<Vec<Reading>> {
         loop {
             let mut head = self.backlog.candidates(&self.reader.rules);
-            head.retain(|(rank, summary)| !self.busy.contains(&summary.number) && (room.pulls > 0 || !rank.adds_a_pull()));
+            head.retain(|(rank, summary)| {
+                !self.busy.contains(&summary.number) && (room.pulls > 0 || !rank.adds_a_pull())
+            });
             let in_turn = head.iter().position(|(rank, _)| *rank >= Rank::Priority).unwrap_or(head.len());
             let spread = self.spread.min((head.len() - in_turn).saturating_sub(1));
             head[in_turn..].rotate_left(spread);

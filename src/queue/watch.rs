@@ -62,7 +62,8 @@ impl Watch {
 
     /// The issues whose pull requests are not as they were last read.
     pub async fn changed(&mut self, github: &GitHub, base: &Branch) -> Result<Vec<IssueNumber>> {
-        let followed: Vec<_> = self.open.iter().filter_map(|(issue, open)| Some((*issue, open.seen.as_ref()?))).collect();
+        let followed: Vec<_> =
+            self.open.iter().filter_map(|(issue, open)| Some((*issue, open.seen.as_ref()?))).collect();
         if followed.is_empty() {
             return Ok(Vec::new());
         }
@@ -72,7 +73,8 @@ impl Watch {
             let ci = github.ci(&seen.head).await?;
             Ok(Some(*issue).filter(|_| !PullView::red(&ci).eq(&seen.red)))
         }));
-        let (bases, heads, reddened) = tokio::try_join!(github.tips(base.as_str()), github.tips(Branch::PREFIX), reddened)?;
+        let (bases, heads, reddened) =
+            tokio::try_join!(github.tips(base.as_str()), github.tips(Branch::PREFIX), reddened)?;
 
         let base_tip = bases.into_iter().find(|(branch, _)| branch == base).map(|(_, tip)| tip);
         let has_moved = |(issue, seen): &&(IssueNumber, &Seen)| {

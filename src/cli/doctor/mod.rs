@@ -26,7 +26,9 @@ pub async fn run(place: Result<Place>, json: bool) -> Result<ExitCode> {
     let findings = Findings::default();
     let progress = ui::progress("checking");
     findings.check("git", git::version().await, Clone::clone);
-    if let Some(place) = findings.check("repository", place, |place| format!("{} at {}", place.site.repo, place.site.remote)) {
+    if let Some(place) =
+        findings.check("repository", place, |place| format!("{} at {}", place.site.repo, place.site.remote))
+    {
         examine(&place, &findings).await?;
     }
     drop(progress);
@@ -83,7 +85,9 @@ async fn account(connection: &Connection, settings: &Settings, findings: &Findin
 
     let kind = if repository.is_private { "private" } else { "public" };
     let obstacle = repository.obstacle.clone().map_or(Ok(()), Err);
-    findings.check("settings", obstacle, |()| format!("{kind}, takes issues and pull requests; the base branch is `{base}`"));
+    findings.check("settings", obstacle, |()| {
+        format!("{kind}, takes issues and pull requests; the base branch is `{base}`")
+    });
     if repository.default_branch.as_ref() != Some(base) {
         let unlinked = Error::setup(format!("`{base}` is not the default branch, so merging will close no issue"));
         findings.warning("settings", unlinked.hint("close them by hand, or leave out `--branch`"));
@@ -91,14 +95,20 @@ async fn account(connection: &Connection, settings: &Settings, findings: &Findin
 
     match writers {
         None => findings.problem("rights", connection.cannot_push()),
-        Some(_) if repository.is_private => findings.fine("trust", "everybody with access, since the repository is private"),
+        Some(_) if repository.is_private => {
+            findings.fine("trust", "everybody with access, since the repository is private")
+        }
         Some(_) if settings.trust == TrustMode::Anyone => {
             let exposed = Error::setup("any stranger's issue or comment reaches the agent");
-            findings.warning("trust", exposed.hint("leave out `--trust anyone`, and label the issues that bib may take"));
+            findings
+                .warning("trust", exposed.hint("leave out `--trust anyone`, and label the issues that bib may take"));
         }
         Some(writers) => {
             let (count, label) = (writers.len(), &settings.trigger_label);
-            findings.fine("trust", format!("issues by the {count} writers, and those that they label `{label}` or answer with `/bib`"));
+            findings.fine(
+                "trust",
+                format!("issues by the {count} writers, and those that they label `{label}` or answer with `/bib`"),
+            );
         }
     }
 }
@@ -107,7 +117,9 @@ async fn account(connection: &Connection, settings: &Settings, findings: &Findin
 fn stored(workspace: &Workspace, findings: &Findings) -> Option<Lock> {
     let store = Store::new(workspace);
     let space = store.free_space().and_then(|free| match free < MIN_FREE_BYTES {
-        true => Err(Error::setup(format!("only {} is free, so no work would start", HumanBytes(free))).hint("run `bib gc`")),
+        true => {
+            Err(Error::setup(format!("only {} is free, so no work would start", HumanBytes(free))).hint("run `bib gc`"))
+        }
         false => Ok(free),
     });
     findings.check("disk", space, |free| format!("{} free", HumanBytes(*free)));
@@ -127,7 +139,13 @@ fn stored(workspace: &Workspace, findings: &Findings) -> Option<Lock> {
 }
 
 /// Whether bib can push, and what it finds in the project.
-async fn project(place: &Place, connection: &Connection, workspace: &Workspace, sandbox: &Sandbox, findings: &Findings) -> Result<()> {
+async fn project(
+    place: &Place,
+    connection: &Connection,
+    workspace: &Workspace,
+    sandbox: &Sandbox,
+    findings: &Findings,
+) -> Result<()> {
     let mirror = connection.mirror(place, workspace, sandbox, &Events::default()).await?;
     let token = connection.github.token().await?;
     if connection.writers.is_some() {
@@ -138,7 +156,10 @@ async fn project(place: &Place, connection: &Connection, workspace: &Workspace, 
     let checks = Gate::new(&place.settings, workspace, mirror.clone(), sandbox.clone()).plan(&tip)?.describe();
     if checks.is_empty() {
         let unchecked = Error::setup("there are none, so every pull request will say that it is unverified");
-        findings.warning("checks", unchecked.hint("name the project's test command under `checks` in a configuration file"));
+        findings.warning(
+            "checks",
+            unchecked.hint("name the project's test command under `checks` in a configuration file"),
+        );
     } else {
         findings.fine("checks", checks.join("\n"));
     }
@@ -148,15 +169,23 @@ async fn project(place: &Place, connection: &Connection, workspace: &Workspace, 
         exposing if exposing.is_empty() => findings.fine("workflows", "none hands secrets to a branch that bib pushes"),
         exposing => findings.warning(
             "workflows",
-            Error::setup(format!("these run an agent's code with secrets before anybody has read it: {}", exposing.join(", ")))
-                .hint("move the secrets to an environment that needs a review, or use `--publish manual`"),
+            Error::setup(format!(
+                "these run an agent's code with secrets before anybody has read it: {}",
+                exposing.join(", ")
+            ))
+            .hint("move the secrets to an environment that needs a review, or use `--publish manual`"),
         ),
     }
     Ok(())
 }
 
 /// Opens a session, which settles the login for most agents, and the model and effort for all.
-async fn try_agent(agent: &crate::agent::Agent, settings: &Settings, workspace: &Workspace, sandbox: &Sandbox) -> Result<String> {
+async fn try_agent(
+    agent: &crate::agent::Agent,
+    settings: &Settings,
+    workspace: &Workspace,
+    sandbox: &Sandbox,
+) -> Result<String> {
     fs_err::create_dir_all(workspace.scratch())?;
     let empty = tempfile::tempdir_in(workspace.scratch())?;
     let session = agent.start(Launch {
@@ -171,8 +200,11 @@ async fn try_agent(agent: &crate::agent::Agent, settings: &Settings, workspace: 
         events: Events::default(),
     });
     let session = session.await?;
-    let offers = [("models", session.models()), ("efforts", session.efforts())].into_iter().filter(|(_, all)| !all.is_empty());
-    let offers: String = offers.map(|(what, all)| crate::text::cut(&format!("\n{what}: {}", all.join(", ")), 400).into_owned()).collect();
+    let offers =
+        [("models", session.models()), ("efforts", session.efforts())].into_iter().filter(|(_, all)| !all.is_empty());
+    let offers: String = offers
+        .map(|(what, all)| crate::text::cut(&format!("\n{what}: {}", all.join(", ")), 400).into_owned())
+        .collect();
     session.close().await;
     Ok(format!("`{}` starts and opens a session{offers}", agent.name()))
 }

@@ -18,7 +18,9 @@ static SECRET: LazyLock<Regex> =
 
 pub fn exposing_secrets(history: &History, commit: &CommitId, branch: &Branch) -> Result<Vec<String>> {
     let mut exposing = Vec::new();
-    for name in history.list(commit, FOLDER)?.into_iter().filter(|name| name.ends_with(".yml") || name.ends_with(".yaml")) {
+    for name in
+        history.list(commit, FOLDER)?.into_iter().filter(|name| name.ends_with(".yml") || name.ends_with(".yaml"))
+    {
         let source = history.file(commit, &format!("{FOLDER}/{name}"))?.unwrap_or_default();
         exposing.extend(exposes(&String::from_utf8_lossy(&source), branch).then_some(name));
     }
@@ -59,11 +61,18 @@ mod tests {
 
     #[test]
     fn only_workflows_that_run_for_bibs_branches_with_real_secrets_count() {
-        for triggers in ["push", "[pull_request]", "{push: }", "{push: {branches: ['**']}}", "{push: {branches-ignore: [wip]}}"] {
+        for triggers in
+            ["push", "[pull_request]", "{push: }", "{push: {branches: ['**']}}", "{push: {branches-ignore: [wip]}}"]
+        {
             assert!(exposed(triggers, "DEPLOY_KEY"), "{triggers}");
             assert!(!exposed(triggers, "GITHUB_TOKEN"), "{triggers}");
         }
-        for triggers in ["release", "{push: {branches: [main]}}", "{push: {tags: ['v*']}}", "{push: {branches-ignore: ['issue-bot/**']}}"] {
+        for triggers in [
+            "release",
+            "{push: {branches: [main]}}",
+            "{push: {tags: ['v*']}}",
+            "{push: {branches-ignore: ['issue-bot/**']}}",
+        ] {
             assert!(!exposed(triggers, "DEPLOY_KEY"), "{triggers}");
         }
     }
