@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
+use tokio::task::JoinHandle;
 
 use crate::config::Workspace;
 use crate::error::{Context, Result};
+use crate::model::Token;
 
 /// A folder that no link can lead out of.
 pub struct Fenced {
@@ -120,6 +122,16 @@ pub fn remove(path: &Path) -> Result<()> {
         absent_is_fine(fs_err::remove_dir_all(path))?;
     }
     Ok(())
+}
+
+/// What the names of trees that are being deleted start with.
+pub const DISCARDED: &str = ".discarded-";
+
+/// Frees the name at once, and deletes the tree in the background, where that cannot harm a successor.
+pub fn discard(path: &Path) -> Result<JoinHandle<Result<()>>> {
+    let doomed = path.with_file_name(format!("{DISCARDED}{}", Token::random()));
+    absent_is_fine(fs_err::rename(path, &doomed))?;
+    Ok(tokio::task::spawn_blocking(move || remove(&doomed)))
 }
 
 /// Where things that bib will not delete are put out of its way.

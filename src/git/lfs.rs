@@ -3,16 +3,17 @@
 //! git-lfs runs in the clone, where it reads the `.lfsconfig` of `HEAD`: the base branch's, never an agent's. In a
 //! worktree it finds the clone's objects by itself, through the alternates.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
-use git2::FileMode;
+use git2::{FileMode, TreeWalkMode, TreeWalkResult};
 use sha2::{Digest, Sha256};
 
 use super::command::Git;
 use super::files::{self, Fenced};
-use super::history::{commits_between, diff};
+use super::history::{commits_between, diff, find, text};
 use super::mirror::Shared;
 use super::remote::Remote;
 use super::store::{BASE, Store};
@@ -98,6 +99,19 @@ pub fn take_from_worktree(clone: &Store, repository: &Path, head: &CommitId, kno
     Ok(())
 }
 
+fn uses_lfs(store: &Store, commit: &CommitId) -> Result<bool> {
+    let repository = store.open()?;
+    let mut attributes = HashSet::new();
+    find(&repository, commit)?.tree()?.walk(TreeWalkMode::PreOrder, |_, found| {
+        if found.name_bytes() == b".gitattributes" {
+            attributes.insert(found.id());
+        }
+        TreeWalkResult::Ok
+    })?;
+    let mut blobs = attributes.into_iter().filter_map(|id| repository.find_blob(id).ok());
+    Ok(blobs.any(|blob| text(blob.content()).contains("filter=lfs")))
+}
+
 fn command(store: &Store, url: &str, args: &[&str]) -> Git {
     let lfs = store.git(&["lfs"]).args(args).set("remote.origin.url", url);
     // The operator's settings may move the objects, or choose only some.
@@ -113,6 +127,19 @@ impl Mirror {
         commit: &CommitId,
         token: &Secret,
     ) -> Result<()> {
+        let settled = || self.0.lfs_settled.lock().unwrap_or_else(PoisonError::into_inner);
+        if !settled().contains(commit) {
+            let (owned_store, owned_commit) = (store.clone(), commit.clone());
+            if blocking(move || uses_lfs(&owned_store, &owned_commit)).await? {
+                let _turn = self.0.fetching_extras.lock().await;
+                self.run_lfs_fetch(store, remote, commit, token).await?;
+            }
+            settled().insert(commit.clone());
+        }
+        Ok(())
+    }
+
+    async fn run_lfs_fetch(&self, store: &Store, remote: &Remote, commit: &CommitId, token: &Secret) -> Result<()> {
         let Shared { operator, network, events, .. } = &*self.0;
         if !operator.has_lfs {
             events.warn(format!(

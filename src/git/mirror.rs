@@ -1,5 +1,6 @@
 //! The managed clone: the only repository that meets the network.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +9,12 @@ use fs2::FileExt;
 use git2::ObjectFormat;
 use tokio::sync::Mutex;
 
+use super::command::Git;
 use super::files::{self, Fenced};
 use super::remote::{Network, Remote};
 use super::settings::Operator;
 use super::store::{BASE, Store, branch_ref, oid};
-use super::{Author, Checkout, History, blocking, refusal, version};
+use super::{Author, Checkout, History, blocking, refusal, version, worktrees};
 use crate::config::{Site, Workspace};
 use crate::error::{Context, Error, Owner, Result};
 use crate::event::Events;
@@ -57,6 +59,8 @@ pub(super) struct Shared {
     first_fetch: Mutex<()>,
     /// Held while submodules or LFS objects are fetched, for the same reason.
     pub fetching_extras: Mutex<()>,
+    /// The commits whose LFS objects, if any, have been seen to.
+    pub lfs_settled: std::sync::Mutex<HashSet<CommitId>>,
     repacking: Mutex<()>,
     /// Tells another process that opens the clone that the locks in it are not stale.
     _in_use: fs_err::File,
@@ -95,6 +99,7 @@ impl Mirror {
             seed: seed.cloned(),
             first_fetch: Mutex::default(),
             fetching_extras: Mutex::default(),
+            lfs_settled: Default::default(),
             repacking: Mutex::default(),
             _in_use: in_use,
         })))
@@ -266,7 +271,7 @@ impl Mirror {
 }
 
 /// A push that none of the operator's settings can widen.
-fn push_command(clone: &Store) -> super::command::Git {
+fn push_command(clone: &Store) -> Git {
     clone
         .git(&["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"])
         .set("push.pushOption", "")
@@ -292,15 +297,11 @@ fn repair(workspace: &Workspace, events: &Events) -> Result<fs_err::File> {
         events.warn(format!("`{path}` was not bib's clone; its files are now in `{}`", folder.display()));
     }
     clone.create(clone.format())?;
-    // Whole folders, so that a sandbox made now also admits what is fetched later.
-    for folder in ["lfs/objects", "modules"] {
-        fs_err::create_dir_all(clone.path.join(folder))?;
-    }
     let in_use = fs_err::File::create(clone.path.join("in-use"))?;
     if in_use.file().try_lock_exclusive().is_ok() {
         Fenced::open(&clone.path)?.clear_leftovers();
         clone.delete_refs(INCOMING)?;
-        files::remove(&super::worktrees::throwaways(workspace))?;
+        worktrees::clear_abandoned(workspace)?;
     }
     FileExt::lock_shared(in_use.file())?;
     Ok(in_use)

@@ -1,7 +1,7 @@
 //! Everything that touches a repository.
 //!
 //! There are two sides. The *clone* ([`Mirror`]) is bib's: only it meets the network and the token, and agents
-//! can read nothing of it but its objects. A [`Worktree`] is the agent's, with a small repository of its own
+//! can only read it. A [`Worktree`] is the agent's, with a small repository of its own
 //! that borrows those objects. Every git command there runs confined, and commits cross to the clone only as a
 //! stream of objects that is verified on arrival.
 //!

@@ -16,8 +16,9 @@ use crate::event::Events;
 use crate::model::Secret;
 use crate::process::{Command, Output};
 
+/// The variable has no `GIT_` in its name, because git-lfs copies those that do into its error logs.
 const HELPER: &str =
-    r#"!f() { [ "$1" != get ] || printf 'username=x-access-token\npassword=%s\n' "$BIB_GIT_TOKEN"; }; f"#;
+    r#"!f() { [ "$1" != get ] || printf 'username=x-access-token\npassword=%s\n' "$BIB_REMOTE_TOKEN"; }; f"#;
 const BATCH_MODE: &str = "-o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=30";
 
 /// The addresses of one repository.
@@ -95,7 +96,7 @@ impl Network {
         if let Some(origin) = remote.https.as_deref().and_then(origin) {
             // The empty value drops the operator's helpers, which would store the token.
             let key = format!("credential.{origin}.helper");
-            git = git.set(&key, "").set(&key, HELPER).env("BIB_GIT_TOKEN", token.expose());
+            git = git.set(&key, "").set(&key, HELPER).env("BIB_REMOTE_TOKEN", token.expose());
         }
         let mut output = git.output().await;
         if !token.expose().is_empty() {

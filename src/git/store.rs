@@ -61,6 +61,8 @@ impl Store {
     /// A fetch that writes one whole pack and the refs that it is given, and nothing else.
     pub fn fetch(&self) -> Git {
         self.git(&["fetch", "--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules"])
+            // Another job's ref that goes away while git lists the refs would count as damage.
+            .env("GIT_REF_PARANOIA", "0")
             .set("fetch.unpackLimit", "1")
             .set("fetch.writeCommitGraph", "false")
             .set("core.logAllRefUpdates", "false")

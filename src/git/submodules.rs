@@ -4,12 +4,12 @@
 //! Otherwise an agent could have bib fetch any repository that the token can read. Each submodule has a store in
 //! the clone's `modules/NAME`, where git looks for objects to borrow when a worktree clones it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
+use git2::ObjectType;
 use url::Url;
 
 use super::command::Git;
@@ -17,7 +17,7 @@ use super::history::{entry, find, text};
 use super::mirror::Shared;
 use super::remote::{Remote, origin};
 use super::store::{BASE, Store, commit_id, oid};
-use super::{Mirror, Worktree, blocking, refusal};
+use super::{Mirror, Worktree, refusal};
 use crate::config::Site;
 use crate::error::{Error, Owner, Result};
 use crate::model::{CommitId, Secret};
@@ -37,8 +37,12 @@ struct Submodule {
 pub struct Submodules {
     /// Those at the top level.
     pub paths: Vec<String>,
-    /// Send a confined git to the stores instead of the network, and past what could not be fetched.
-    settings: Vec<(String, String)>,
+    /// Each store, and the address that it stands in for.
+    stores: Vec<(Url, String)>,
+    /// The names of those that could not be fetched.
+    unavailable: Vec<String>,
+    /// The names of those that the base branch does not know.
+    unknown: Vec<String>,
     /// Paths that were moved to a commit that their remote does not have.
     unpublished: Vec<String>,
 }
@@ -53,24 +57,31 @@ impl Submodules {
         }
     }
 
-    /// Checks them out. One that the base branch does not know is cloned in the sandbox, if it is public.
+    /// Checks them out. Those that the base branch does not know are cloned in the sandbox, if they are public. They
+    /// come last, since git gives up on all when one fails.
     pub async fn update(&self, worktree: &Worktree) -> Result<()> {
-        self.run(worktree, &["submodule", "--quiet", "update", "--init", "--recursive", "--no-recommend-shallow"]).await
+        let update = ["submodule", "--quiet", "update", "--init", "--recursive", "--no-recommend-shallow"];
+        self.run(worktree, &update, &self.unknown).await?;
+        if self.unknown.is_empty() { Ok(()) } else { self.run(worktree, &update, &[]).await }
     }
 
     /// Tells those that are checked out about the fetched commits, so that the agent can move to them.
     pub async fn offer(&self, worktree: &Worktree) -> Result<()> {
-        self.run(worktree, &["submodule", "--quiet", "foreach", "--recursive", "git fetch --quiet origin || :"]).await
+        let fetch = ["submodule", "--quiet", "foreach", "--recursive", "git fetch --quiet origin || :"];
+        self.run(worktree, &fetch, &[]).await
     }
 
-    async fn run(&self, worktree: &Worktree, args: &[&str]) -> Result<()> {
+    async fn run(&self, worktree: &Worktree, args: &[&str], except: &[String]) -> Result<()> {
         if self.paths.is_empty() {
             return Ok(());
         }
         let git = (worktree.git(args)?.set("protocol.file.allow", "always"))
             .set("submodule.alternateLocation", "superproject")
             .set("submodule.alternateErrorStrategy", "info");
-        match self.settings.iter().fold(git, |git, (key, value)| git.set(key, value)).run(Owner::Issue).await {
+        let git = self.stores.iter().fold(git, |git, (store, url)| git.set(&format!("url.{store}.insteadOf"), url));
+        let skipped = self.unavailable.iter().chain(except);
+        let git = skipped.fold(git, |git, name| git.set(&format!("submodule.{name}.update"), "none"));
+        match git.run(Owner::Issue).await {
             Err(error) if error.owner == Owner::Issue => {
                 worktree.mirror.0.events.warn(format!("could not check out every submodule: {error}"));
                 Ok(())
@@ -103,11 +114,7 @@ impl Mirror {
     ) -> BoxFuture<'a, Result<()>> {
         async move {
             let Level { store, remote, trusted, commit, depth } = level;
-            let (lfs_store, lfs_commit) = (store.clone(), commit.clone());
-            if blocking(move || uses_lfs(&lfs_store, &lfs_commit)).await? {
-                let _turn = self.0.fetching_extras.lock().await;
-                self.download_lfs(&store, &remote, &commit, token).await?;
-            }
+            self.download_lfs(&store, &remote, &commit, token).await?;
             let wanted = declared(&store, &commit).await?;
             if depth == 0 {
                 found.paths = wanted.iter().map(|module| module.path.clone()).collect();
@@ -115,27 +122,27 @@ impl Mirror {
             let Some(trusted) = trusted.filter(|_| !wanted.is_empty() && depth < MAX_DEPTH) else { return Ok(()) };
             let known = declared(&store, &trusted).await?;
             for module in wanted {
-                let Some(pinned) = known.iter().find(|it| it.name == module.name && it.url == module.url) else {
+                let pinned = known.iter().find(|it| it.name == module.name && it.url == module.url);
+                let Some((pinned, remote)) = pinned.zip(locate(&self.0.site, &remote, &module.url)) else {
+                    found.unknown.push(module.name);
                     continue;
                 };
-                let Some(remote) = locate(&self.0.site, &remote, &pinned.url) else { continue };
                 let store = Store::at(&store.path.join("modules").join(&pinned.name));
                 if let Err(error) = self.fetch_commits(&store, &remote, [&pinned.commit, &module.commit], token).await {
-                    if store.has(&pinned.commit) && error.message.contains("not our ref") {
+                    let is_missing = error.message.contains("not our ref");
+                    if is_missing && store.has(&pinned.commit) {
                         found.unpublished.push(module.path);
-                    } else if error.owner == Owner::Outside
-                        && remote.https.is_some()
-                        && !error.message.contains("not our ref")
-                    {
+                    } else if !is_missing && error.owner == Owner::Outside && remote.https.is_some() {
+                        // Only GitHub's outages are waited out. Another host may be gone for good.
                         return Err(error.context(format!("could not fetch the submodule `{}`", module.path)));
                     } else {
                         self.0.events.warn(format!("the submodule `{}` stays empty: {error}", module.path));
                     }
-                    found.settings.push((format!("submodule.{}.update", module.name), "none".into()));
+                    found.unavailable.push(module.name);
                     continue;
                 }
                 if let Ok(local) = Url::from_file_path(&store.path) {
-                    found.settings.push((format!("url.{local}.insteadOf"), remote.url.clone()));
+                    found.stores.push((local, remote.url.clone()));
                 }
                 let trusted = Some(pinned.commit.clone());
                 let level = Level { store, remote, trusted, commit: module.commit, depth: depth + 1 };
@@ -182,19 +189,6 @@ struct Level {
     depth: usize,
 }
 
-fn uses_lfs(store: &Store, commit: &CommitId) -> Result<bool> {
-    let repository = store.open()?;
-    let mut attributes = HashSet::new();
-    find(&repository, commit)?.tree()?.walk(TreeWalkMode::PreOrder, |_, found| {
-        if found.name_bytes() == b".gitattributes" {
-            attributes.insert(found.id());
-        }
-        TreeWalkResult::Ok
-    })?;
-    let mut blobs = attributes.into_iter().filter_map(|id| repository.find_blob(id).ok());
-    Ok(blobs.any(|blob| text(blob.content()).contains("filter=lfs")))
-}
-
 /// The submodules that `commit` both describes and holds.
 async fn declared(store: &Store, commit: &CommitId) -> Result<Vec<Submodule>> {
     let file = entry(&find(&store.open()?, commit)?.tree()?, ".gitmodules", ObjectType::Blob)?.map(|it| it.id());
@@ -225,7 +219,9 @@ fn locate(site: &Site, parent: &Remote, url: &str) -> Option<Remote> {
     let is_local = ssh_host.is_none() && (!url.contains("://") || url.starts_with("file:"));
     let token_origin = site.https_remote.as_deref().and_then(origin);
     let https = token_origin.and_then(|token_origin| match &ssh_host {
-        Some(host) if *host == site.host || ssh_host == Site::ssh_host(&site.remote) => {
+        Some(host)
+            if Url::parse(&token_origin).ok()?.host_str() == Some(host) || ssh_host == Site::ssh_host(&site.remote) =>
+        {
             let path = url.split_once("://").map_or(url.split_once(':'), |(_, rest)| rest.split_once('/'))?.1;
             Some(format!("{token_origin}/{}", path.trim_start_matches('/')))
         }

@@ -80,7 +80,6 @@ impl Worktree {
     /// What a confined program needs to work and commit here.
     pub fn access(&self) -> Access {
         let Shared { clone, operator, .. } = &*self.mirror.0;
-        let borrowed = [clone.objects(), lfs::objects(&clone.path), clone.path.join("modules")];
         let environment = [
             ("GIT_CONFIG_GLOBAL", self.repository.join(GLOBAL_SETTINGS).into_os_string()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
@@ -88,7 +87,8 @@ impl Worktree {
             ("GIT_EDITOR", "true".into()),
         ];
         Access {
-            read: borrowed.into_iter().chain(operator.readable.clone()).collect(),
+            // git opens the clone as a repository before it borrows from a submodule's store there.
+            read: [clone.path.clone()].into_iter().chain(operator.readable.clone()).collect(),
             write: vec![self.path.clone(), self.repository.clone()],
             environment: environment.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         }
@@ -252,11 +252,9 @@ impl Worktree {
 
 impl Drop for Worktree {
     fn drop(&mut self) {
-        let Some(folder) = self.delete_on_drop.take() else { return };
-        // The name is free at once; deleting a large tree takes a while. The next start clears what is left.
-        let doomed = files::with_suffix(&folder, ".deleted");
-        if let (Ok(()), Ok(runtime)) = (fs_err::rename(folder, &doomed), tokio::runtime::Handle::try_current()) {
-            runtime.spawn_blocking(move || files::remove(&doomed));
+        if let (Some(folder), Ok(_)) = (&self.delete_on_drop, tokio::runtime::Handle::try_current()) {
+            // The next start clears what is left.
+            let _ = files::discard(folder);
         }
     }
 }

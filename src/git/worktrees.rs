@@ -13,8 +13,21 @@ use crate::config::Workspace;
 use crate::error::{Context, Error, Owner, Result};
 use crate::model::{Branch, CommitId, IssueNumber, Secret, Token};
 
-pub fn throwaways(workspace: &Workspace) -> PathBuf {
+fn throwaways(workspace: &Workspace) -> PathBuf {
     workspace.scratch().join("throwaway")
+}
+
+fn checkouts(workspace: &Workspace) -> PathBuf {
+    workspace.scratch().join("checkouts")
+}
+
+/// Starts deleting a killed run's throwaways, and the trees that it was deleting.
+pub fn clear_abandoned(workspace: &Workspace) -> Result<()> {
+    let is_discarded =
+        |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().starts_with(files::DISCARDED);
+    let others = [workspace.issues(), checkouts(workspace)].map(|folder| files::entries(&folder)).concat();
+    let mut abandoned = others.into_iter().filter(is_discarded).chain(files::entries(&throwaways(workspace)));
+    abandoned.try_for_each(|path| files::discard(&path).map(drop))
 }
 
 impl Worktree {
@@ -27,8 +40,8 @@ impl Worktree {
     }
 
     async fn delete_files(&self) -> Result<()> {
-        let paths = [self.path.clone(), self.repository.clone()];
-        blocking(move || paths.iter().try_for_each(|path| files::remove(path))).await
+        let (tree, repository) = (files::discard(&self.path)?, files::discard(&self.repository)?);
+        tree.await?.and(repository.await?)
     }
 
     /// Empties the place of a worktree that cannot be used.
@@ -140,15 +153,15 @@ impl Mirror {
     pub async fn scratch_checkout(&self, name: &str, commit: &CommitId, token: &Secret) -> Result<Worktree> {
         self.require(commit)?;
         let name = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-        let mut worktree = Worktree::at(self, self.0.workspace.scratch().join("checkouts").join(name), None, None);
+        let mut worktree = Worktree::at(self, checkouts(&self.0.workspace).join(name), None, None);
         let submodules = self.fetch_extras(commit, token).await?;
         submodules.require_published()?;
 
         // The repository is made anew, around the index as it was before any check ran.
         let (repository, saved_index) = (worktree.repository.clone(), files::with_suffix(&worktree.path, ".index"));
         let reuse = async {
-            let (old, index) = (repository.clone(), fs_err::File::open(&saved_index)?);
-            blocking(move || files::remove(&old)).await?;
+            let index = fs_err::File::open(&saved_index)?;
+            files::discard(&repository)?.await??;
             worktree.create_repository(commit)?;
             files::copy_file(index.into_file(), &repository.join("index"))?;
             let (tree, paths) = (Fenced::open(&worktree.path)?, submodules.paths.clone());

@@ -3,5 +3,6 @@
 mod agent;
 mod fakes;
 mod gate;
+mod git;
 mod sandbox;
 mod support;
