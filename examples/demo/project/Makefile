@@ -1,0 +1,3 @@
+.PHONY: test
+test:
+	@for test in tests/*.sh; do sh "$$test" || exit 1; echo "ok $$test"; done

@@ -1,0 +1,2 @@
+#!/bin/sh
+tests/expect 'one\ntwo\n' 2 bin/lines
