@@ -324,6 +324,24 @@ async fn codex_logs_in_with_a_key_distrusts_the_worktree_and_may_commit() {
 }
 
 #[tokio::test]
+async fn the_other_agents_skip_the_repositorys_settings_and_can_run_commands() {
+    let mut scene = Scene::new().await;
+    scene.fake.profile(|profile| profile.modes = vec!["auto".into(), "default".into()]);
+    for program in ["claude-agent-acp", "gemini", "opencode"] {
+        scene.settings.command = scene.fake.command();
+        scene.pose_as(program);
+        scene.play(Script::new().cost(0.0).blocked("No.")).await.unwrap();
+    }
+
+    let claude = &scene.fake.calls("session/new")[0]["_meta"]["claudeCode"];
+    assert_eq!(claude["options"]["settingSources"], json!(["user"]));
+    assert_eq!(scene.fake.turn(0).mode.unwrap(), "default");
+    let [gemini, opencode] = [1, 2].map(|turn| scene.fake.turn(turn).process.environment);
+    assert_eq!([&gemini["GEMINI_CLI_TRUST_WORKSPACE"], &gemini["GEMINI_PTY_INFO"]], ["false", "child_process"]);
+    assert_eq!(opencode["OPENCODE_DISABLE_PROJECT_CONFIG"], "1");
+}
+
+#[tokio::test]
 async fn an_agent_shares_the_login_and_changes_no_settings_for_anyone() {
     for mut scene in Scene::confined().await {
         scene.pose_as("codex-acp");
