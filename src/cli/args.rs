@@ -10,7 +10,7 @@ use crate::config::{Period, Publish, SandboxChoice, Settings, TrustMode};
 use crate::error::Result;
 use crate::model::{Branch, IssueNumber};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("BIB_BUILD");
 
 const EXAMPLES: &str = "\
 Examples:
