@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::run::{Daemon, Done, Extent, Running};
-use crate::error::{Error, Result};
+use crate::error::{Error, Owner, Result};
 use crate::event::{Event, Queued};
 use crate::job::{self, Desk, Order, Reins};
 use crate::model::{IssueNumber, Job, Status, Write};
@@ -30,6 +30,12 @@ struct Pause {
     until: Option<Timestamp>,
 }
 
+impl From<job::Limit> for Pause {
+    fn from(limit: job::Limit) -> Self {
+        Self { reason: limit.reason, until: Some(limit.until) }
+    }
+}
+
 impl Daemon {
     pub(super) async fn advance(&mut self) -> Result<()> {
         loop {
@@ -38,29 +44,28 @@ impl Daemon {
                 break;
             }
             for reading in readings {
-                self.settle(reading).await?;
+                self.settle_or_defer(reading).await?;
             }
         }
         if self.done.is_some() {
             return Ok(());
         }
-        let pause = match self.room() {
-            Ok(_) => {
-                self.fill().await?;
-                self.cap()
-            }
-            Err(pause) if self.extent == Extent::Once && self.running.is_empty() => {
-                let until = pause.until.map(|until| format!(", until {until:.0}")).unwrap_or_default();
-                return Err(Error::outside(format!("no work can start: {}{until}", pause.reason)));
-            }
-            Err(pause) => Some(pause),
-        };
+        self.fill().await?;
+        let pause = self.room().map_or_else(Some, |room| self.holding_back(room));
+        // Waiting for reviewers is a way of being idle. Any other pause keeps `once` from doing its job.
+        let is_capped = self.room().is_ok_and(|room| room.pulls == 0);
+        if let Some(Pause { reason, until }) = pause.as_ref().filter(|_| !is_capped)
+            && self.extent == Extent::Once
+            && self.running.is_empty()
+        {
+            let until = until.map(|until| format!(", until {until:.0}")).unwrap_or_default();
+            return Err(Error::outside(format!("no work can start: {reason}{until}")));
+        }
         self.report(pause);
         Ok(())
     }
 
     async fn fill(&mut self) -> Result<()> {
-        self.queue.close_ranks();
         for bolder in 0.. {
             let Some(room) = self.room().ok().filter(|room| room.slots > 0) else { break };
             let head = self.queue.read_head(room, bolder).await?;
@@ -69,20 +74,31 @@ impl Daemon {
             }
             for reading in head {
                 let rank = self.queue.rank(reading.issue);
-                let order = self.settle(reading).await?;
-                let room = self.room().ok().filter(|room| room.slots > 0);
-                let fits = room.zip(rank).is_some_and(|(room, rank)| room.pulls > 0 || !rank.adds_a_pull());
+                let order = self.settle_or_defer(reading).await?;
+                let fits = self.room().ok().zip(rank).is_some_and(|(room, rank)| room.admits(rank));
                 order.into_iter().filter(|_| fits).for_each(|order| self.begin(order, true));
             }
         }
         Ok(())
     }
 
+    /// One issue's trouble must not hold up the rest.
+    async fn settle_or_defer(&mut self, reading: Reading) -> Result<Option<Order>> {
+        let issue = reading.issue;
+        self.settle(reading).await.or_else(|error| {
+            self.queue.defer(issue);
+            if error.owner == Owner::Setup || self.extent == Extent::Once {
+                return Err(error);
+            }
+            self.cx.events.about(issue).warn(format!("{error}; bib will try again"));
+            Ok(None)
+        })
+    }
+
     fn room(&self) -> Result<Room, Pause> {
         let (cx, now) = (&self.cx, self.cx.github.now());
-        let pause = |limit: job::Limit| Pause { reason: limit.reason, until: Some(limit.until) };
         let for_now = |reason: &str| Pause { reason: reason.into(), until: None };
-        self.brakes.pause(now).cloned().map(pause).map_or(Ok(()), Err)?;
+        self.brakes.pause(now).cloned().or(cx.spending.dollar_limit(now)).map(Pause::from).map_or(Ok(()), Err)?;
         if cx.store.free_space().is_ok_and(|free| free < MIN_FREE_BYTES) {
             return Err(for_now("less than 1 GB of disk is free; `bib gc` frees some"));
         }
@@ -91,7 +107,7 @@ impl Daemon {
         }
         let uncounted =
             self.running.values().filter(|it| it.is_new_attempt && it.reins.ahead.borrow().is_none()).count();
-        let attempts = cx.spending.attempts_left(now).map_err(pause)?.saturating_sub(uncounted);
+        let attempts = cx.spending.attempts_left(now).unwrap_or(0).saturating_sub(uncounted);
 
         let slots = match self.extent {
             Extent::Forever => {
@@ -103,7 +119,7 @@ impl Daemon {
             cap if cap == 0 || cx.settings.issue.is_some() => usize::MAX,
             cap => cap.saturating_sub(self.open_pulls()),
         };
-        Ok(Room { slots: slots.min(attempts), pulls })
+        Ok(Room { slots, attempts, pulls })
     }
 
     /// Attempts under way count, since each may end in one.
@@ -113,14 +129,17 @@ impl Daemon {
         self.queue.in_review().chain(under_way).collect::<std::collections::BTreeSet<_>>().len()
     }
 
-    fn cap(&self) -> Option<Pause> {
-        let holds_back = self.room().is_ok_and(|room| room.pulls == 0 && room.slots > 0)
-            && (!self.queue.is_scanned() || !self.queue.upcoming(1).is_empty());
+    /// What keeps a free slot from the issues that wait, if anything.
+    fn holding_back(&self, room: Room) -> Option<Pause> {
+        if room.slots == 0 || (self.queue.is_scanned() && self.queue.upcoming(1).is_empty()) {
+            return None;
+        }
+        let cap = self.cx.settings.max_open_pulls;
         let reason = format!(
-            "new issues wait for reviewers: {} of bib's pull requests are open or under way (`--max-open-pulls`)",
-            self.cx.settings.max_open_pulls
+            "new issues wait for reviewers: {cap} of bib's pull requests are open or under way (`--max-open-pulls`)"
         );
-        holds_back.then_some(Pause { reason, until: None })
+        let capped = (room.pulls == 0).then_some(Pause { reason, until: None });
+        capped.or_else(|| self.cx.spending.attempts_left(self.cx.github.now()).err().map(Pause::from))
     }
 
     /// Brings the disk and GitHub in line with a reading. Returns its work, if that can begin as it stands.
@@ -147,7 +166,7 @@ impl Daemon {
         if job.is_some() || !reactions.is_empty() {
             let stand_in = || Job::new(thread.issue.clone(), thread.branch.clone());
             let desk = Desk::new(&cx, &rules, job.clone().unwrap_or_else(stand_in), thread.clone());
-            desk.catch_up().await.inspect_err(|_| self.queue.look_at(issue))?;
+            desk.catch_up().await?;
             for reaction in &reactions {
                 desk.send_now(reaction).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
             }

@@ -18,7 +18,9 @@ pub enum Rank {
     /// The operator wants it now.
     #[display("started by the operator")]
     Urgent,
-    /// Opens no further pull request: a follow-up, an answer, or an attempt that is already under way.
+    #[display("resumes an attempt")]
+    Resumed,
+    /// Opens no further pull request: a follow-up or an answer.
     #[display("ahead of new issues")]
     Ongoing,
     /// A writer is waiting for it.
@@ -40,7 +42,7 @@ impl Rank {
         let was_held = before.is_some_and(|job| job.progress.hold.is_some());
         match attempt.task {
             _ if attempt.is_suspect() => Some(Self::Suspect),
-            _ if before.is_some_and(|job| job.attempt.is_some()) => Some(Self::Ongoing),
+            _ if before.is_some_and(|job| job.attempt.is_some()) => Some(Self::Resumed),
             Task::Fix | Task::Plan => (was_held || attempt.handles != work.progress.handled).then_some(Self::Requested),
             _ => Some(Self::Ongoing),
         }
@@ -188,10 +190,10 @@ impl Backlog {
             candidates
                 .iter_mut()
                 .filter(|(rank, _)| *rank == Rank::Suspect)
-                .for_each(|(rank, _)| *rank = Rank::Ongoing);
+                .for_each(|(rank, _)| *rank = Rank::Resumed);
         }
         candidates.retain(|(rank, summary)| match rank {
-            Rank::Urgent | Rank::Ongoing | Rank::Requested => true,
+            Rank::Urgent | Rank::Resumed | Rank::Ongoing | Rank::Requested => true,
             Rank::Priority => self.priority_scan.covers(summary),
             Rank::Oldest => self.priority_scan.is_finished && self.scan.covers(summary),
             Rank::Suspect => self.scan.is_finished,

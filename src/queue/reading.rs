@@ -49,7 +49,13 @@ impl Reader {
         };
         let wanted: Vec<(IssueNumber, Branch)> =
             issues.iter().zip(&saved).map(|(issue, job)| (*issue, branch(*issue, job))).collect();
-        let threads = self.github.threads(&wanted).await?;
+        let mut threads = self.github.threads(&wanted).await?;
+        // GitHub drops parts of a query that it finds too heavy, which one issue alone is not.
+        for (thread, (issue, branch)) in
+            threads.iter_mut().zip(&wanted).filter(|(it, _)| it.is_err() && issues.len() > 1)
+        {
+            *thread = self.github.thread(*issue, branch).await;
+        }
         let readings =
             issues.iter().zip(saved).zip(threads).map(|((issue, saved), thread)| self.assess(*issue, saved, thread));
         try_join_all(readings).await
