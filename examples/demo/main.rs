@@ -80,7 +80,7 @@ fn demo(bib: Vec<String>) {
         support::until(what, || !daemon.is_running() || condition());
         daemon.is_running()
     };
-    let is_done = |issue: &u64| world.github.claims(*issue).last().is_some_and(|claim| claim["status"] == "done");
+    let is_done = |issue: &u64| world.github.is_done(*issue);
     if reaches("the agent asks its question", &|| !world.github.comments(issues.question).is_empty()) {
         thread::sleep(beat * 4);
         world.github.maintainer().comment(issues.question, story::ANSWER);
@@ -96,7 +96,9 @@ fn demo(bib: Vec<String>) {
         let issue = world.github.item(number);
         heading(&format!("Issue #{number} by {}: {}", issue.post.author, issue.title));
         match world.github.timeline(number).as_str() {
-            "" => println!("Untouched. A stranger's issue waits until a writer applies the label `bib`."),
+            "" if number == issues.strangers => {
+                println!("Untouched. A stranger's issue waits until a writer applies the label `bib`.")
+            }
             timeline => print!("{timeline}"),
         }
     }

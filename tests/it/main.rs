@@ -1,6 +1,7 @@
 //! Every test that needs the `bib` binary, a module a topic. They share one executable, which is linked once.
 
 mod agent;
+mod basics;
 mod fakes;
 mod gate;
 mod git;

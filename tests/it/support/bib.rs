@@ -101,13 +101,13 @@ impl Bib {
         command
     }
 
-    /// `arguments` start with the subcommand. The configuration file is added, or else the agent where one is needed.
+    /// `arguments` start with the subcommand. The configuration file is added, or else the scripted agent.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.bare_command();
         command.arg(arguments[0]);
         if self.settings.lock().unwrap().is_some() {
             command.arg("--config").arg(self.settings_file());
-        } else if ["run", "once", "doctor"].contains(&arguments[0]) && !arguments.contains(&"--agent") {
+        } else if !arguments.contains(&"--agent") {
             let agent = self.agent.command();
             command.args(["--agent", &agent[0]]).args(agent[1..].iter().map(|word| format!("--agent-arg={word}")));
         }

@@ -180,7 +180,7 @@ impl Finished {
 
     #[track_caller]
     pub fn exited(self, code: i32) -> Self {
-        assert_eq!(self.status.code(), Some(code), "{self}");
+        assert!(self.status.code() == Some(code), "bib did not exit with {code}:\n{self}");
         self
     }
 

@@ -212,7 +212,7 @@ impl Connection {
 
     fn take_step(&mut self, step: Step) -> Outcome<()> {
         match step {
-            Step::Shell(command) => self.shell(command),
+            Step::Shell { title, command } => self.shell(&title, command),
             Step::Update { update, times } => {
                 self.write(Stream::Stdout, format!("{}\n", self.notification(update)).into(), times)
             }
@@ -240,10 +240,10 @@ impl Connection {
         self.wait(|report| matches!(report?, Report::Written).then_some(()))
     }
 
-    fn shell(&mut self, command: String) -> Outcome<()> {
+    fn shell(&mut self, title: &str, command: String) -> Outcome<()> {
         let id = self.next_id();
         self.send(self.notification(json!({
-            "sessionUpdate": "tool_call", "toolCallId": id, "title": command, "kind": "execute", "status": "in_progress",
+            "sessionUpdate": "tool_call", "toolCallId": id, "title": title, "kind": "execute", "status": "in_progress",
         })))?;
         self.order(Order::Shell { command, dir: self.cwd.clone() })?;
         let ran = self.wait(|report| if let Report::Ran(ran) = report? { Some(ran) } else { None })?;

@@ -20,7 +20,7 @@ pub struct Script {
 
 #[derive(Clone)]
 pub(super) enum Step {
-    Shell(String),
+    Shell { title: String, command: String },
     Update { update: Value, times: usize },
     Write { stream: Stream, bytes: Vec<u8>, times: usize },
     Request { method: String, params: Value },
@@ -83,12 +83,14 @@ impl Script {
     /// Runs `sh -c` in the session's directory, as a tool call. The turn goes on if it fails: see [`super::Turn::ran`].
     /// Cancelling the turn leaves the command running.
     pub fn shell(self, command: impl Into<String>) -> Self {
-        self.step(Step::Shell(command.into()))
+        let command = command.into();
+        self.step(Step::Shell { title: command.clone(), command })
     }
 
     pub fn write(self, path: &str, content: &str) -> Self {
         let folder = path.rsplit_once('/').map(|(folder, _)| format!("mkdir -p {} && ", quoted(folder)));
-        self.shell(format!("{}printf %s {} > {}", folder.unwrap_or_default(), quoted(content), quoted(path)))
+        let command = format!("{}printf %s {} > {}", folder.unwrap_or_default(), quoted(content), quoted(path));
+        self.step(Step::Shell { title: format!("Write {path}"), command })
     }
 
     /// Commits everything in the worktree.

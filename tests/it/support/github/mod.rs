@@ -240,6 +240,11 @@ impl GitHub {
         self.item(issue).comments.iter().filter_map(Post::claim).collect()
     }
 
+    /// Whether the latest claim on `issue` says so, which comes last when a pull request is opened.
+    pub fn is_done(&self, issue: u64) -> bool {
+        self.claims(issue).last().is_some_and(|claim| claim["status"] == "done")
+    }
+
     /// The comments that are not claims.
     pub fn comments(&self, number: u64) -> Vec<Post> {
         self.item(number).comments.into_iter().filter(|comment| comment.claim().is_none()).collect()

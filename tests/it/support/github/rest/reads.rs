@@ -106,7 +106,9 @@ impl Handler<'_> {
 
     pub(super) fn job_log(&self) -> Answer {
         let job = actions_job(self.state, self.number_at(2)?)?;
-        Ok(Reply::empty(302).header("location", format!("{}/signed-logs/{}", self.state.url, job.id)))
+        // Logs are on another host. This server's other name stands in for it.
+        let storage = self.state.url.replace("127.0.0.1", "localhost");
+        Ok(Reply::empty(302).header("location", format!("{storage}/signed-logs/{}", job.id)))
     }
 
     /// Those on the commit or the branch that the route names, oldest first.
