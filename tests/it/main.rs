@@ -7,3 +7,4 @@ mod gate;
 mod git;
 mod sandbox;
 mod support;
+mod layers;
