@@ -24,9 +24,11 @@ fn imports() -> Imports {
     let (source, paths) = (root().join("src"), Regex::new(r"\bcrate::(\w+|\{[^}]*\})").unwrap());
     let mut imports = Imports::new();
     for file in walkdir::WalkDir::new(&source).into_iter().map(|entry| entry.unwrap().path().to_owned()) {
-        let top = file.strip_prefix(&source).unwrap().iter().next().and_then(|top| Path::new(top).file_stem()?.to_str());
+        let top =
+            file.strip_prefix(&source).unwrap().iter().next().and_then(|top| Path::new(top).file_stem()?.to_str());
         let Some(module) = top.filter(|top| !["lib", "main"].contains(top)) else { continue };
-        let text = if file.extension() == Some("rs".as_ref()) { fs_err::read_to_string(&file).unwrap() } else { continue };
+        let text =
+            if file.extension() == Some("rs".as_ref()) { fs_err::read_to_string(&file).unwrap() } else { continue };
         let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         let named: Vec<_> = paths.captures_iter(&code.join(" ")).map(|path| path[1].to_owned()).collect();
         let named = named.iter().flat_map(|path| path.trim_matches(['{', '}']).split(','));

@@ -5,6 +5,6 @@ mod basics;
 mod fakes;
 mod gate;
 mod git;
+mod layers;
 mod sandbox;
 mod support;
-mod layers;
