@@ -1,5 +1,6 @@
 //! Every test that needs the `bib` binary, a module a topic. They share one executable, which is linked once.
 
+mod action;
 mod agent;
 mod basics;
 mod fakes;
