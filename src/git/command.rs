@@ -23,29 +23,25 @@ const MACHINE_VARIABLES: &[&str] =
 
 pub struct Git {
     command: Command,
-    /// How many settings the environment holds so far.
-    settings: usize,
+    /// As git passes `-c` on to the commands that it starts.
+    settings: String,
 }
 
 impl Git {
     /// An unconfined command. Never point one at a repository that an agent can write.
     pub fn trusted(args: &[&str]) -> Self {
-        let foreign = |name: &str| {
-            name == "GIT_CONFIG_PARAMETERS"
-                || name.starts_with("GIT_") && !MACHINE_VARIABLES.iter().any(|kept| name.starts_with(kept))
-        };
+        let foreign = |name: &str| name.starts_with("GIT_") && !MACHINE_VARIABLES.iter().any(|it| name.starts_with(it));
         let command = std::env::vars_os()
             .map(|(name, _)| name)
             .filter(|name| foreign(&name.to_string_lossy()))
             .fold(Command::new("git").args(args), |command, name| command.env_remove(name));
-        let settings = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        Self { command, settings }.unattended()
+        Self { command, settings: String::new() }.unattended()
     }
 
     /// A command in the sandbox, where the repository's settings may run whatever they like.
     pub fn confined(sandbox: &Sandbox, args: &[&str], dir: &Path, access: &Access) -> Result<Self> {
         let line: Vec<String> = ["git"].iter().chain(args).map(ToString::to_string).collect();
-        Ok(Self { command: sandbox.command(Role::Check, &line, dir, access)?, settings: 0 }.unattended())
+        Ok(Self { command: sandbox.command(Role::Check, &line, dir, access)?, settings: String::new() }.unattended())
     }
 
     fn unattended(self) -> Self {
@@ -70,13 +66,13 @@ impl Git {
         self
     }
 
-    /// Overrides a setting, also for the commands that git starts. Unlike `-c`, this takes any key.
+    /// Overrides a setting. Unlike `-c` this takes any key, and unlike `GIT_CONFIG_COUNT` it reaches nested
+    /// submodules with every git.
     pub fn set(mut self, key: &str, value: &str) -> Self {
-        let index = self.settings;
-        self.settings += 1;
-        self.env(&format!("GIT_CONFIG_KEY_{index}"), key)
-            .env(&format!("GIT_CONFIG_VALUE_{index}"), value)
-            .env("GIT_CONFIG_COUNT", (index + 1).to_string())
+        let [key, value] = [key, value].map(|text| text.replace('\'', r"'\''"));
+        self.settings += &format!("'{key}'='{value}' ");
+        let settings = self.settings.trim_end().to_owned();
+        self.env("GIT_CONFIG_PARAMETERS", settings)
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {

@@ -16,9 +16,12 @@ use crate::event::Events;
 use crate::model::Secret;
 use crate::process::{Command, Output};
 
-/// The variable has no `GIT_` in its name, because git-lfs copies those that do into its error logs.
-const HELPER: &str =
-    r#"!f() { [ "$1" != get ] || printf 'username=x-access-token\npassword=%s\n' "$BIB_REMOTE_TOKEN"; }; f"#;
+/// Answers until the token is refused, since git-lfs would try it again without end. The variables have no `GIT_` in
+/// their names, because git-lfs copies those that do into its error logs.
+const HELPER: &str = r#"!f() { case $1 in
+    get) [ -s "$BIB_REFUSAL" ] || printf 'username=x-access-token\npassword=%s\n' "$BIB_REMOTE_TOKEN";;
+    erase) echo refused > "$BIB_REFUSAL";;
+esac; }; f"#;
 const BATCH_MODE: &str = "-o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=30";
 
 /// The addresses of one repository.
@@ -93,12 +96,19 @@ impl Network {
         if let Some(ssh) = &self.ssh_command {
             git = git.env("GIT_SSH_COMMAND", ssh);
         }
+        let refusal = tempfile::NamedTempFile::with_prefix("bib-refusal-").ok();
+        if let Some(file) = &refusal {
+            git = git.env("BIB_REFUSAL", file.path());
+        }
         if let Some(origin) = remote.https.as_deref().and_then(origin) {
             // The empty value drops the operator's helpers, which would store the token.
             let key = format!("credential.{origin}.helper");
             git = git.set(&key, "").set(&key, HELPER).env("BIB_REMOTE_TOKEN", token.expose());
         }
         let mut output = git.output().await;
+        if refusal.is_some_and(|file| file.as_file().metadata().is_ok_and(|file| file.len() > 0)) {
+            output.stderr += "\nauthentication failed with bib's token";
+        }
         if !token.expose().is_empty() {
             output.stderr = output.stderr.replace(token.expose(), "[token]");
         }

@@ -1,7 +1,7 @@
 //! Submodules and LFS objects.
 
 use issue_bot::error::Owner;
-use issue_bot::git::{Checkout, Pushed};
+use issue_bot::git::{Checkout, Pushed, token_was_refused};
 
 use serde_json::json;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
@@ -23,7 +23,11 @@ fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
         let path = lab.github.git_of("acme/kelp").unwrap().path;
         lab.sh(&format!("git clone -q '{}' kelp", path.display()));
         let grow = |change: &str| lab.sh(&format!("cd kelp; {change}; {COMMIT}; git push -q; git rev-parse HEAD"));
-        let kelp = grow(&pin("inner", &inner, "git@127.0.0.1:acme/inner.git"));
+        let kelp = grow(&pin(
+            "inner",
+            &inner,
+            &format!("{}/acme/inner.git", lab.github.url().replace("http://", "ssh://git@")),
+        ));
         lab.script("bin/ssh", "echo 'Host key verification failed.' >&2; exit 255");
         lab.advance(&format!("{}; {}", pin("kelp", &kelp, "../kelp.git"), pin("gone", &inner, "../gone.git")));
         lab.github.configure(|settings| settings.private = true);
@@ -84,10 +88,10 @@ fn lfs_objects_come_and_go_on_bibs_side() {
         checkout.apply(&lab.workspace.directory, &base, &commit).await.unwrap();
         assert_eq!(lab.sh("cat person/new.bin"), "new picture");
 
-        let swap =
-            format!("echo third > third.bin; {COMMIT}; echo forged > \"$(grep -rl third ../1.git/lfs/objects)\"");
+        let swap = format!("echo third > third.bin; {COMMIT}; echo forge > \"$(grep -rl third ../1.git/lfs/objects)\"");
         lab.agent(&worktree, &swap).await;
-        assert_eq!(worktree.inspect(&base).await.unwrap_err().owner, Owner::Work);
+        let refused = worktree.inspect(&base).await.unwrap_err();
+        assert!(refused.owner == Owner::Work && refused.message.contains("is damaged"), "{refused}");
     });
 }
 
@@ -116,5 +120,25 @@ fn an_lfs_server_on_another_host_gets_no_token_and_a_missing_object_stays_a_poin
         let requests = server.received_requests().await.unwrap();
         assert!(requests.len() > 1 && requests.iter().all(|request| !request.headers.contains_key("authorization")));
         assert_eq!(lab.sh(&format!("grep -rl {} . || true", lab.token.expose())), "");
+    });
+}
+
+#[test]
+fn a_token_that_the_lfs_server_refuses_is_offered_once() {
+    if !installed("git-lfs") {
+        return;
+    }
+    in_lab(async |mut lab| {
+        let (_, base, worktree) = lab.start().await;
+        let commit = lab.commit(&worktree, &base, "echo '*.bin filter=lfs' > .gitattributes; echo new > a.bin").await;
+        let server = MockServer::start().await;
+        Mock::given(matchers::any()).respond_with(ResponseTemplate::new(401)).up_to_n_times(10).mount(&server).await;
+        lab.site = site(&format!("{}/acme/widgets.git", server.uri()), &server.uri());
+
+        let error = lab.open(None).await.push(&commit, &branch(ONE), ONE, None, &lab.token).await.unwrap_err();
+
+        let requests = server.received_requests().await.unwrap();
+        assert_eq!(requests.iter().filter(|request| request.headers.contains_key("authorization")).count(), 1);
+        assert!(token_was_refused(&error), "{error}");
     });
 }

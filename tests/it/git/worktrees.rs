@@ -22,10 +22,11 @@ fn inspection_sees_through_an_agents_tricks() {
         assert_eq!(after(&grafted).await, Ok(Inspection::Rewritten));
 
         let forged = format!(
-            "bad=$(printf 'tree %s\nparent {base}\nauthor nobody\n\nBad\n' $(git write-tree) |
-                git hash-object -wt commit --literally --stdin); echo $bad > \"$(git rev-parse --git-path $(git symbolic-ref HEAD))\""
+            r"tree=$(printf '100644 blob %s\t.git\n' $(git rev-parse :greeting.txt) | git mktree)
+            git reset -q --soft $(git commit-tree -p {base} -m Forged $tree); git commit -qm Innocent"
         );
-        assert_eq!(after(&forged).await.unwrap_err().owner, Owner::Work);
+        let refused = after(&forged).await.unwrap_err();
+        assert!(refused.owner == Owner::Work && refused.to_string().contains("hasDotgit"), "{refused}");
     });
 }
 
