@@ -4,6 +4,7 @@ mod action;
 mod agent;
 mod basics;
 mod fakes;
+mod flags;
 mod gate;
 mod git;
 mod layers;
