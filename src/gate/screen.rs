@@ -116,13 +116,14 @@ impl Suspect {
 
 fn leaks(history: &History, change: &Change, commits: &[NewCommit], secrets: &Secrets) -> Result<BTreeSet<String>> {
     let mut suspects: BTreeMap<String, Suspect> = BTreeMap::new();
-    for NewCommit { id, message } in commits {
+    for NewCommit { id, header, message } in commits {
         let mut examine = |piece: &[u8], place: &dyn Fn() -> String, whole: &dyn Fn() -> Vec<u8>| {
             if let Some(kind) = secrets.find(piece) {
                 let finding = format!("commit {} has {kind} in {}", id.short(), place());
                 suspects.entry(finding).or_default().add(secrets, piece, whole);
             }
         };
+        examine(header.as_bytes(), &|| "its author or committer".into(), &|| header.clone().into());
         examine(message.as_bytes(), &|| "its message".into(), &|| message.clone().into());
         for file in history.changes(&change.base, id)?.iter().filter(|file| file.kind == ChangeKind::Added) {
             examine(file.path.as_bytes(), &|| format!("the name of {}", text::code(&file.path)), &Vec::new);

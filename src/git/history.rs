@@ -26,6 +26,8 @@ pub enum ChangeKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NewCommit {
     pub id: CommitId,
+    /// Author, committer and whatever else stands before the message.
+    pub header: String,
     pub message: String,
 }
 
@@ -126,7 +128,14 @@ impl History {
     pub fn new_commits(&self, head: &CommitId, known: &[CommitId]) -> Result<Vec<NewCommit>> {
         let repository = self.clone.open()?;
         let commits = commits_between(&repository, head, known)?;
-        Ok(commits.iter().map(|it| NewCommit { id: commit_id(it.id()), message: text(it.message_bytes()) }).collect())
+        Ok(commits
+            .iter()
+            .map(|it| NewCommit {
+                id: commit_id(it.id()),
+                header: text(it.raw_header_bytes()),
+                message: text(it.message_bytes()),
+            })
+            .collect())
     }
 
     /// Shows `visit` the path and text of each line that `to` adds to `from`, or, with `None`, to all of its parents.

@@ -287,6 +287,7 @@ async fn the_screen_stops_new_secrets_foreign_closings_and_conflict_markers() {
         (format!("echo {new} > a; {}; rm a", commit("Try")), Some("a GitHub token in `a`")),
         (format!("touch {new}; {}; rm {new}", commit("Try")), Some("in the name of")),
         (commit(known), Some("in its message")),
+        (format!("{} --author='A <{new}@example.com>'", commit("Try")), Some("in its author")),
         (format!("echo {old} {new} > deep/fixture"), Some("Rewrite your unpushed commits")),
         (format!("printf %s '{}' > new.pem", pem("bmV3")), Some("a private key")),
         (commit("Fixes #99"), Some("closes `#99`")),
@@ -294,7 +295,7 @@ async fn the_screen_stops_new_secrets_foreign_closings_and_conflict_markers() {
         (
             format!(
                 "echo key={old} > copy; cp old.pem copy.pem; printf 'A\\n=======\\n' > a.md; {}",
-                commit("Fixes #8")
+                commit("Fixes #9")
             ),
             None,
         ),
