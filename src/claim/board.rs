@@ -2,7 +2,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::ELECTION;
 use crate::github::{Comment, Thread};
 use crate::marker;
 use crate::model::{Claim, ClaimStatus, CommentId, Progress, RepoName, Token};
@@ -57,23 +56,31 @@ impl<'a> Board<'a> {
         self.0.iter().filter(move |posted| Some(&posted.claim.token) != ours)
     }
 
-    /// The live claim that keeps us off.
+    /// The live claim that keeps us off. While ours is live too, none does: an election settles that.
     pub fn rival<'b>(&'b self, ours: Option<&'b Token>, now: Timestamp) -> Option<&'b Posted<'a>> {
-        self.others(ours).find(|posted| posted.is_live(now))
+        let stands = ours.and_then(|token| self.find(token)).is_some_and(|own| own.is_live(now));
+        self.others(ours).find(|posted| !stands && posted.is_live(now))
     }
 
-    /// How many claims beat `ours`, which is comment `id` and took effect at `since`. With none, it has won.
-    pub fn ahead_of(&self, ours: &Claim, id: CommentId, since: Timestamp, now: Timestamp) -> usize {
+    /// How many claims beat `ours`, which is comment `id`.
+    pub fn ahead_of(&self, ours: &Claim, id: CommentId, now: Timestamp) -> usize {
         let revision = |claim: &Claim| claim.job.as_ref().map(|record| record.revision);
         let beats = |other: &&Posted| match other.claim.status {
-            // A comment that we use again may be older than that of a rival whose election is long over.
-            ClaimStatus::Working => {
-                other.is_live(now) && (other.comment.id < id || other.comment.created_at + 2 * ELECTION < since)
-            }
+            ClaimStatus::Working => other.is_live(now) && other.comment.id < id,
             // It did the work between our first look and our claim.
             ClaimStatus::Done | ClaimStatus::Released => revision(&other.claim) > revision(ours),
         };
         self.others(Some(&ours.token)).filter(beats).count()
+    }
+
+    pub fn stands_alone(&self, ours: &Token, now: Timestamp) -> bool {
+        !self.others(Some(ours)).any(|posted| posted.is_live(now))
+    }
+
+    /// The claim that displaces a winner in comment `id`: an older one of the Go bib's that has come back to life.
+    /// The Go bib goes by ids alone, whereas a claim with a record will give way by itself.
+    pub fn usurper(&self, id: CommentId, now: Timestamp) -> Option<&Posted<'a>> {
+        self.0.iter().find(|posted| posted.comment.id < id && posted.is_live(now) && posted.claim.job.is_none())
     }
 
     /// The newest progress that an ended or lapsed claim records.

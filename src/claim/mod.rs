@@ -3,6 +3,9 @@
 //! A claim is a comment with a hidden marker. GitHub has no conditional write, so several instances may post
 //! at once; each then reads the issue again, and the oldest live claim, by comment id, wins. The claim also
 //! carries the job's progress, for instances that have never seen the job.
+//!
+//! A resumed attempt, or a round on a pull request, uses its earlier comment again. That comment's id says
+//! nothing about who came first, so such a claim wins only once it stands alone, and displaces no winner.
 
 mod board;
 mod wording;
@@ -20,11 +23,29 @@ pub const ELECTION: Duration = Duration::from_secs(2);
 
 /// Ends the job's claim, if it has one, and records its progress there. `detail` must be safe to publish.
 pub fn close(job: &mut Job, detail: Option<String>, now: Timestamp) {
+    if job.electing {
+        return withdraw(job, now);
+    }
     let Some(claim) = &mut job.claim else { return };
-    job.progress.revision += 1;
+    job.progress.revision = job.progress.revision.saturating_add(1);
     claim.status = if job.pull.is_some() { ClaimStatus::Done } else { ClaimStatus::Released };
     claim.url = job.url.clone().filter(|_| job.pull.is_some());
     (claim.expires_at, claim.detail, claim.job) = (now, detail, Some(job.progress.clone()));
+    job.claim_pending = true;
+}
+
+/// Takes back a claim that never won. It gives up its revision, so that the winner's record stays the newest.
+pub fn withdraw(job: &mut Job, now: Timestamp) {
+    job.electing = false;
+    let Some(claim) = &mut job.claim else { return };
+    if claim.job.take().is_some_and(|record| record.revision == job.progress.revision) {
+        job.progress.revision = job.progress.revision.saturating_sub(1);
+    }
+    (claim.status, claim.expires_at) = (ClaimStatus::Released, now);
+    // The comment may be the one that announced the pull request, and hold the only record of its rounds.
+    if claim.url.is_some() && claim.comment_id.is_some() {
+        (claim.status, claim.job) = (ClaimStatus::Done, Some(job.progress.clone()));
+    }
     job.claim_pending = true;
 }
 

@@ -174,20 +174,17 @@ impl Daemon {
             }
             Wake::Directive(directive) => match self.direct(directive).await {
                 Ok(done) => self.cx.events.info(done),
-                Err(refusal) => self.cx.events.warn(refusal.to_string()),
+                Err(refusal) => self
+                    .cx
+                    .events
+                    .warn(refusal.hint.iter().fold(refusal.to_string(), |it, hint| format!("{it} ({hint})"))),
             },
             Wake::SlotFree => {
-                for running in
-                    self.running.values_mut().filter(|running| running.holds_slot && running.reins.slot.is_cancelled())
-                {
+                for running in self.running.values_mut().filter(|it| it.holds_slot && it.reins.slot.is_cancelled()) {
                     running.holds_slot = false;
-                    running
-                        .reins
-                        .ahead
-                        .borrow()
-                        .filter(|ahead| *ahead > 0)
-                        .into_iter()
-                        .for_each(|ahead| self.queue.spread_out(ahead));
+                    if let Some(ahead @ 1..) = *running.reins.ahead.borrow() {
+                        self.queue.spread_out(ahead);
+                    }
                 }
             }
             Wake::Finished(report) => self.take_report(*report)?,

@@ -28,6 +28,16 @@ pub fn message(reply: &Reply) -> String {
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }
 
+/// GraphQL reports its own time-outs and crashes under status 200.
+pub fn is_timeout(reply: &Reply) -> bool {
+    const SIGN: &str = "Something went wrong while executing your query";
+    // The search spares nearly every reply a parse; the parse tells GitHub's words from those of an issue.
+    reply.status == 200
+        && memchr::memmem::find(&reply.body, SIGN.as_bytes()).is_some()
+        && serde_json::from_slice::<Value>(&reply.body).is_ok_and(|body| body["data"].is_null())
+        && message(reply).contains(SIGN)
+}
+
 /// How long to pause, if the reply is a rate limit of any kind. `earlier` counts the pauses for this request.
 pub fn rate_limit(reply: &Reply, now: Timestamp, earlier: u32) -> Option<Duration> {
     const SIGNS: [&str; 5] =

@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{GitHub, refusal};
-use crate::error::{Error, Result};
+use crate::error::{Error, Owner, Result};
 use crate::event::Event;
 use crate::model::Secret;
 
@@ -131,11 +131,24 @@ impl GitHub {
         Ok(reply)
     }
 
+    /// Hands the token to git, and then its successor if git is refused and there is one.
+    pub async fn with_token<T, F: Future<Output = Result<T>>>(&self, action: impl Fn(Secret) -> F) -> Result<T> {
+        let token = self.token().await?;
+        match action(token.clone()).await {
+            Err(refusal) if refusal.owner == Owner::Setup => match self.replace_token(&token).await {
+                Ok(successor) if successor != token => action(successor).await,
+                _ => Err(refusal),
+            },
+            outcome => outcome,
+        }
+    }
+
     pub(super) async fn send_with(&self, call: &Call, token: &Secret) -> Result<Reply> {
         let (mut waits, mut failures, mut pauses) = (backoff(), 0, 0);
         loop {
             let (cause, unreachable) = match self.exchange(call, token).await {
                 Ok(reply) if reply.status.is_server_error() => (format!("it answered {}", reply.status), false),
+                Ok(reply) if refusal::is_timeout(&reply) => ("the query timed out".into(), false),
                 Ok(reply) => match refusal::rate_limit(&reply, self.now(), pauses) {
                     None => return Ok(reply),
                     Some(_) if pauses == MAX_PAUSES => return Err(Error::outside("GitHub's rate limit does not lift")),

@@ -126,7 +126,10 @@ impl Conclusion<'_> {
                 self.hold(Status::Waiting, reason);
                 self.job.failure = Some(format!("waits for approval: {why}"));
                 self.close(Some(words));
-                format!("verified, and waits because {why}; `bib approve {}` publishes it", self.job.number())
+                // A contributor may have no checkout to find the repository from.
+                let issue =
+                    if self.job.from_fork { self.job.issue.html_url.clone() } else { self.job.number().to_string() };
+                format!("verified, and waits because {why}; `bib approve {issue}` publishes it")
             }
             Outcome::Rejected(finding) => {
                 self.end_attempt();
@@ -211,7 +214,7 @@ impl Conclusion<'_> {
                 format!("stopped: {pass}")
             }
             Halt::ClaimLost => {
-                (self.job.claim, self.job.claim_pending) = (None, false);
+                (self.job.claim, self.job.claim_pending, self.job.electing) = (None, false, false);
                 self.job.attempt.take_if(|attempt| attempt.step == Step::Agent);
                 self.job.progress.retry_at = Some(now + settings.retry_delay.0);
                 "stopped: the claim was deleted or changed".into()
@@ -255,13 +258,11 @@ impl Conclusion<'_> {
                 let remedy = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
                 self.block(HoldReason::Refused, notes::REFUSED, format!("{error}{remedy}"))
             }
-            // The claim stays, so that no other instance pays for the same commit while this one waits.
-            Owner::Outside if self.has_result() => format!("held up: {error}"),
             Owner::Outside | Owner::Setup | Owner::ModelService { .. } => {
                 let is_unexplained = error.owner == Owner::ModelService { resets_at: None };
                 self.job.attempt.iter_mut().for_each(|attempt| attempt.model_failures += u32::from(is_unexplained));
                 self.suspend();
-                format!("held up, at no cost in attempts: {}", error.message)
+                format!("held up, at no cost in attempts: {error}")
             }
         }
     }
@@ -270,13 +271,12 @@ impl Conclusion<'_> {
         self.job.attempt.as_ref().is_some_and(Attempt::has_result)
     }
 
-    /// Lets go of the claim and keeps the attempt, to be resumed at its step.
+    /// Keeps the attempt, to be resumed at its step. With a result it keeps the claim too, for what is left of the
+    /// lease, so that no other instance pays for the same commit meanwhile.
     fn suspend(&mut self) {
-        if self.has_result() && self.job.pull.is_none() {
-            // Other instances heed this and the owner of the attempt does not, which gives it time to come back.
-            self.job.progress.retry_at = Some(self.terms.now + self.terms.settings.claim_timeout.0);
+        if !self.has_result() {
+            self.close(None);
         }
-        self.close(None);
     }
 
     /// A result that is ready is kept, so that a retry goes on from there without the agent.
@@ -303,6 +303,10 @@ impl Conclusion<'_> {
     }
 
     fn hold(&mut self, status: Status, reason: HoldReason) {
+        // An attempt that is kept has dealt with its commands all the same, and the record must say so.
+        if let Some(attempt) = &self.job.attempt {
+            self.job.progress.handled = attempt.handles.clone();
+        }
         (self.job.progress.status, self.job.progress.retry_at) = (status, None);
         self.job.progress.hold = Some(Hold { reason, since: self.terms.now });
     }
@@ -317,3 +321,6 @@ impl Conclusion<'_> {
         claim::close(self.job, detail, self.terms.now);
     }
 }
+
+#[cfg(test)]
+mod tests;

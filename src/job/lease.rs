@@ -4,13 +4,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Desk;
 use super::conclusion::Halt;
 use super::outbox::{Sent, detached};
-use crate::claim::{self, ELECTION};
+use crate::claim::{self, ELECTION, Posted};
 use crate::error::Owner;
 use crate::github::Thread;
 use crate::model::{Claim, ClaimStatus, HoldReason, Job, PullState, Step, Task, Token};
@@ -28,11 +29,16 @@ impl Desk {
             if self.rules.from_fork {
                 return Sent::Never;
             }
-            job.progress.revision += 1;
+            let shown = job.claim.as_ref().and_then(|claim| self.lease_shown(&claim.token));
+            let is_held = claim::is_held(job);
+            job.electing |= !is_held || shown.is_none();
+            job.progress.revision = job.progress.revision.saturating_add(u32::from(!is_held));
             let mut record = job.progress.clone();
             // Should this instance vanish, its attempt has been spent.
-            record.tries += u32::from(job.attempt.as_ref().is_some_and(|attempt| attempt.task == Task::Fix));
-            let earlier = job.claim.take().filter(|_| resumed || job.pull.is_some());
+            if let Some(attempt) = job.attempt.as_ref().filter(|it| matches!(it.task, Task::Fix | Task::Plan)) {
+                (record.tries, record.handled) = (record.tries.saturating_add(1), attempt.handles.clone());
+            }
+            let earlier = job.claim.take().filter(|_| is_held || resumed || job.pull.is_some());
             let sent = if earlier.is_some() { Sent::Perhaps } else { Sent::Never };
             job.claim = Some(Claim {
                 comment_id: earlier.as_ref().and_then(|claim| claim.comment_id),
@@ -49,30 +55,41 @@ impl Desk {
         })
     }
 
+    /// Until when the claim is live, going by the last reading of the issue.
+    fn lease_shown(&self, token: &Token) -> Option<Timestamp> {
+        let thread = self.thread();
+        self.rules.board(&thread).find(token).filter(|own| own.is_live(self.now())).map(Posted::expires_at)
+    }
+
     pub(super) async fn elect(self: &Arc<Self>, sent: Sent) -> Result<(), Halt> {
         let Some(token) = self.with(|job| Some(job.claim.as_ref()?.token.clone())) else { return Ok(()) };
-        let (thread, now) = (self.thread(), self.now());
-        // After a crash the claim may have stood for long enough already.
-        let standing =
-            self.rules.board(&thread).find(&token).filter(|own| own.is_live(now)).map(|own| own.comment.written_at());
-        let has_stood = standing.is_some_and(|since| since + 2 * ELECTION < now);
-
+        let lease = self.lease_shown(&token);
         self.write_claim(sent).await?;
-        let (posted, since) = (Instant::now(), standing.unwrap_or_else(|| self.now()));
-        // Most losers can tell at the first look, and need not wait.
-        for wait in [Duration::ZERO, ELECTION].into_iter().take(if has_stood { 1 } else { 2 }) {
-            sleep_until(posted + wait).await;
+        // A claim that has won, and has not lapsed since, need not win again.
+        if !self.with(|job| job.electing) && lease.is_some_and(|until| self.now() < until) {
+            return self.recheck().await;
+        }
+        self.with(|job| job.electing = true);
+
+        let posted = Instant::now();
+        // Most losers can tell at the first look. The third gives newer rivals of a reused comment time to withdraw.
+        for look in 0..3 {
+            sleep_until(posted + ELECTION * look).await;
             let thread = self.reread().await?.ok_or(Halt::Withdrawn(Pass::Gone))?;
-            let job = self.job();
+            let (job, board, now) = (self.job(), self.rules.board(&thread), self.now());
             let Some((claim, id)) = job.claim.as_ref().and_then(|claim| Some((claim, claim.comment_id?))) else {
                 return Err(Halt::ClaimLost);
             };
-            match self.rules.board(&thread).ahead_of(claim, id, since, self.now()) {
+            match board.ahead_of(claim, id, now) {
                 0 => self.objection(&job, &thread)?,
                 ahead => return Err(Halt::Outvoted { ahead }),
             }
+            if look > 0 && (sent == Sent::Never || board.stands_alone(&token, now)) {
+                self.with(|job| job.electing = false);
+                return Ok(());
+            }
         }
-        Ok(())
+        Err(Halt::Outvoted { ahead: 1 })
     }
 
     fn objection(&self, job: &Job, thread: &Thread) -> Result<(), Halt> {
@@ -94,7 +111,7 @@ impl Desk {
         let board = self.rules.board(&thread);
         let own =
             board.find(&claim.token).filter(|own| own.claim.status == ClaimStatus::Working).ok_or(Halt::ClaimLost)?;
-        match board.rival(Some(&claim.token), now).filter(|rival| rival.comment.id < own.comment.id) {
+        match board.usurper(own.comment.id, now) {
             Some(rival) => Err(Halt::Withdrawn(Pass::Claimed { until: rival.expires_at() })),
             None if claim.expires_at <= now => Err(Halt::ClaimExpired),
             None => Ok(()),

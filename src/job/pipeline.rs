@@ -70,7 +70,8 @@ impl Pipeline {
         let (cx, job) = (&self.desk.cx, self.desk.job());
         let fork = job.fork.as_ref().map(|fork| cx.site.sibling(fork));
         let branch = Some(&job.branch).filter(|_| !job.from_fork || fork.is_some());
-        patiently(|| async { cx.mirror.fetch(branch, fork.as_ref(), &cx.github.token().await?).await }).await
+        let fork = fork.as_ref();
+        patiently(|| cx.github.with_token(|token| async move { cx.mirror.fetch(branch, fork, &token).await })).await
     }
 
     /// Makes the checkout and the agent ready, at no cost but time.
@@ -88,7 +89,7 @@ impl Pipeline {
             desk.cx.mirror.throwaway(desk.issue, &job.branch, commit, &desk.cx.github.token().await?).await?
         };
         let WorkSite { worktree, tips } = self.site.insert(WorkSite { worktree, tips });
-        if step == Step::Agent {
+        if desk.with(|job| job.attempt.as_ref().is_some_and(|attempt| !attempt.has_result())) {
             let set_up = async {
                 let Some(base) = desk.with(|job| job.base.clone()).filter(|_| task.commits()) else { return Ok(()) };
                 let is_pristine = worktree.is_new() && tips.branch.is_none();
@@ -114,10 +115,18 @@ impl Pipeline {
             ))
             .hint("delete that branch, or run `bib retry --fresh`")
         })?;
-        if job.base.is_none() {
-            // Whatever is there belongs to an earlier start, or to a job whose file was lost.
+        let was_rewritten = match (&job.pushed, &tips.branch) {
+            (Some(pushed), Some(tip)) => mirror.history().has(pushed) && !mirror.history().is_ancestor(pushed, tip)?,
+            _ => false,
+        };
+        if job.base.is_none() || was_rewritten {
+            // Whatever is there belongs to an earlier start, to a job whose file was lost, or to a branch that a
+            // person has since rebased.
             mirror.set_worktree_aside(desk.issue).await?;
-            desk.update(|job| job.base = Some(fork_point.clone()))?;
+            desk.update(|job| {
+                (job.base, job.pushed) = (Some(fork_point.clone()), None);
+                job.attempt.iter_mut().for_each(|attempt| attempt.step = Step::Agent);
+            })?;
         }
         let worktree = mirror.worktree(desk.issue, &job.branch, start, &desk.cx.github.token().await?).await?;
         if worktree.is_new() && job.base.as_ref().is_some_and(|base| *base != fork_point) {

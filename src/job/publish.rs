@@ -42,8 +42,9 @@ impl Pipeline {
             desk.update(|job| job.fork = Some(fork))?;
         }
         let fork: Option<Site> = desk.with(|job| job.fork.as_ref().map(|fork| cx.site.sibling(fork)));
-        let push =
-            || async { cx.mirror.push(commit, &branch, desk.issue, fork.as_ref(), &cx.github.token().await?).await };
+        let (branch, fork) = (&branch, fork.as_ref());
+        let push_with = |token| async move { cx.mirror.push(commit, branch, desk.issue, fork, &token).await };
+        let push = || cx.github.with_token(push_with);
         if is_new_fork {
             // GitHub answers before the fork's repository exists, and until then it looks like a wrong address.
             return push.retry(backoff()).when(|error: &Error| error.owner != Owner::Issue).await;

@@ -2,8 +2,10 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -73,6 +75,8 @@ pub struct Report {
 pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
     let (resumes, is_new_attempt) = (order.resumes(), order.is_new_attempt());
     let Order { job, before, thread, pull, rules } = order;
+    // A command to start afresh has moved the job to a branch that the issue was not read for.
+    let thread = Thread { branch: job.branch.clone(), ..thread };
     let desk = Desk::new(&cx, &rules, job, thread);
     let had_worktree = cx.workspace.worktree(desk.issue).exists();
     let mut pipeline = Pipeline::new(desk.clone(), pull, reins.slot.clone());
@@ -98,13 +102,13 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
     }
     let agents_closed = pipeline.close();
 
-    let has_won = *reins.ahead.borrow() == Some(0);
+    let has_won = !desk.with(|job| job.electing);
     let (ending, summary, is_kept) = match result {
         Err(Halt::Outvoted { ahead }) => {
             withdraw(&desk, before.clone());
             (Ending::Outvoted { ahead }, "left to another instance".to_owned(), before.is_some())
         }
-        Err(Halt::Shutdown) if !has_won => {
+        Err(Halt::Shutdown) if !has_won && !resumes => {
             withdraw(&desk, before.clone());
             (Ending::Done, "stopped before it began".to_owned(), before.is_some())
         }
@@ -160,9 +164,15 @@ async fn hold_claim(desk: &Arc<Desk>, sent: Sent, is_new_attempt: bool, reins: &
 
 /// The worktree and the agent are made ready during the election, but nothing is asked before it is won.
 async fn run(pipeline: &mut Pipeline, reins: &Reins) -> Result<Outcome, Halt> {
-    let prepared = pipeline.prepare().await;
-    drop(reins.ahead.subscribe().wait_for(|ahead| *ahead == Some(0)).await);
-    prepared?;
+    let (events, is_prepared) = (pipeline.desk.events.clone(), AtomicBool::new(false));
+    let prepare = pipeline.prepare().inspect(|_| is_prepared.store(true, Ordering::Relaxed));
+    let won = async {
+        drop(reins.ahead.subscribe().wait_for(|ahead| *ahead == Some(0)).await);
+        if !is_prepared.load(Ordering::Relaxed) {
+            events.emit(Event::Phase(Phase::SettingUp));
+        }
+    };
+    tokio::join!(prepare, won).0?;
     pipeline.run().await
 }
 
@@ -187,11 +197,14 @@ fn settle(desk: &Desk, result: Result<Outcome, Halt>) -> (Ending, String) {
 fn withdraw(desk: &Desk, before: Option<Job>) {
     let now = desk.now();
     desk.with(|job| {
+        // A claim that a crash left standing has no earlier state to go back to.
+        if before.as_ref().is_some_and(claim::is_held) {
+            return claim::withdraw(job, now);
+        }
         let ours = job.claim.take();
         *job = before.unwrap_or_else(|| Job::new(job.issue.clone(), job.branch.clone()));
         let Some(ours) = ours else { return };
-        let is_reused = job.claim.as_ref().is_some_and(|earlier| earlier.token == ours.token);
-        if !is_reused || claim::is_held(job) {
+        if job.claim.as_ref().is_none_or(|earlier| earlier.token != ours.token) {
             job.claim = Some(Claim { status: ClaimStatus::Released, expires_at: now, job: None, ..ours });
         }
         job.claim_pending = true;

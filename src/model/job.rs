@@ -34,6 +34,9 @@ pub struct Job {
     /// The claim has changed and its comment has yet to show it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claim_pending: bool,
+    /// The claim is held and has yet to win its election.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub electing: bool,
     /// Work that has begun and not ended. A restart resumes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: Option<Attempt>,
@@ -78,6 +81,7 @@ impl Job {
             result: None,
             claim: None,
             claim_pending: false,
+            electing: false,
             attempt: None,
             evidence: None,
             pull: None,
@@ -145,7 +149,7 @@ impl Job {
     /// Moves to the branch of the present generation, forgetting the work on the last one.
     pub fn leave_branch(&mut self, base: &Branch) {
         self.branch = base.for_issue(self.number(), self.progress.generation);
-        (self.base, self.pull, self.url, self.attempt) = (None, None, None, None);
+        (self.base, self.pull, self.url, self.attempt, self.pushed) = (None, None, None, None, None);
         (self.result, self.evidence, self.failure, self.session) = (None, None, None, None);
     }
 

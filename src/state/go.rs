@@ -13,8 +13,23 @@ use crate::model::{Hold, HoldReason, IssueNumber, Job, Status, null_as_default};
 
 #[derive(Deserialize)]
 pub struct GoState {
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default, deserialize_with = "jobs")]
     pub jobs: BTreeMap<IssueNumber, Job>,
+}
+
+/// Go spells "none" as an empty string or a zero.
+fn jobs<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<IssueNumber, Job>, D::Error> {
+    let mut jobs: BTreeMap<IssueNumber, Job> = null_as_default(deserializer)?;
+    for job in jobs.values_mut() {
+        job.base.take_if(|commit| commit.0.is_empty());
+        let mut texts = vec![&mut job.failure, &mut job.url];
+        if let Some(claim) = &mut job.claim {
+            claim.comment_id.take_if(|id| id.0 == 0);
+            texts.extend([&mut claim.detail, &mut claim.url]);
+        }
+        texts.into_iter().for_each(|text| drop(text.take_if(|text| text.is_empty())));
+    }
+    Ok(jobs)
 }
 
 impl GoState {
