@@ -3,10 +3,15 @@
 mod action;
 mod agent;
 mod basics;
+mod campaign;
+mod claims;
+mod crashes;
 mod fakes;
 mod flags;
+mod formats;
 mod gate;
 mod git;
 mod layers;
+mod outages;
 mod sandbox;
 mod support;

@@ -62,6 +62,7 @@ pub struct Running {
     child: Arc<Mutex<Child>>,
     command: String,
     patience: Duration,
+    is_quiet: bool,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
@@ -80,12 +81,18 @@ impl Running {
         children.retain(|child| child.strong_count() > 0);
         children.push(Arc::downgrade(&child));
         let command = command.get_args().fold("bib".into(), |line, word| format!("{line} {}", word.display()));
-        Self { child, command, patience: PATIENCE, stdout, stderr }
+        Self { child, command, patience: PATIENCE, is_quiet: false, stdout, stderr }
     }
 
     /// For work that takes longer than a test's should.
     pub fn with_patience(mut self, patience: Duration) -> Self {
         self.patience = patience;
+        self
+    }
+
+    /// Keeps its output out of the test's report.
+    pub fn quiet(mut self) -> Self {
+        self.is_quiet = true;
         self
     }
 
@@ -153,7 +160,7 @@ impl Drop for Running {
         self.signal(Signal::KILL);
         let status = self.child.lock().unwrap().wait().unwrap();
         // The harness keeps this for the report of a test that fails. `status` is looked at too often to be told.
-        if cfg!(test) && !(status.success() && self.command.starts_with("bib status")) {
+        if cfg!(test) && !self.is_quiet && !(status.success() && self.command.starts_with("bib status")) {
             super::show(&self.finished(status).to_string());
         }
     }
