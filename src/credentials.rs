@@ -21,7 +21,7 @@ pub async fn find(site: &Site) -> Result<Found> {
         let output = gh.deadline(Duration::from_secs(30)).output().await;
         found = output.success().then(|| (String::from_utf8_lossy(&output.stdout).into_owned(), "gh auth token"));
     }
-    let Some((value, source)) = found else {
+    let Some((value, source)) = found.filter(|(value, _)| !value.trim().is_empty()) else {
         let variable = site.token_variables.first().unwrap_or(&"GH_TOKEN");
         return Err(Error::setup(format!("found no GitHub token for {}", site.host))
             .hint(format!("set `{variable}`, or run `gh auth login --hostname {}`", site.host)));

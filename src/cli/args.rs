@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::config::{Period, Publish, SandboxChoice, Settings, TrustMode};
@@ -23,6 +23,7 @@ Examples:
 /// Gives a coding agent a focused attempt at each GitHub issue, checks the result, and opens draft pull requests
 #[derive(Debug, Parser)]
 #[command(name = "bib", version = VERSION, after_help = EXAMPLES, args_override_self = true)]
+#[command(override_usage = "bib [COMMAND] [REPOSITORY] [OPTIONS]")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -65,10 +66,15 @@ pub enum Command {
         all: bool,
     },
     /// Check the whole set-up, and say how to mend what is wrong
+    #[command(
+        after_help = "It writes nothing to GitHub and prompts no model.\n\nExamples:\n  bib doctor\n  bib doctor --agent claude-agent-acp --model opus"
+    )]
     Doctor(Repository),
     /// List the jobs: a table on a terminal, otherwise JSON
+    #[command(after_help = "Examples:\n  bib status\n  bib status | jq '.jobs[].status'")]
     Status(Repository),
     /// Show one job's story, evidence, pull request text and changed files
+    #[command(after_help = "Examples:\n  bib show 123\n  bib show OWNER/REPO#123 --json")]
     Show(OneIssue),
     /// Replay what the agent said and did on one issue
     #[command(after_help = "Example:\n  bib logs 123 --follow")]
@@ -80,6 +86,7 @@ pub enum Command {
         follow: bool,
     },
     /// Count what was opened, merged and closed, with time and cost
+    #[command(after_help = "Example:\n  bib report --json | jq .spent_per_merge")]
     Report(Repository),
     /// Give pending and blocked jobs new attempts, and carry on working
     #[command(after_help = "Examples:\n  bib retry --issue 123 --once\n  bib retry --issue 123 --fresh")]
@@ -91,7 +98,9 @@ pub enum Command {
         fresh: bool,
     },
     /// Publish a change that waits for approval, or approve a plan
-    #[command(after_help = "Example:\n  bib show 123 && bib approve 123")]
+    #[command(
+        after_help = "Commits added by hand in the worktree are checked first.\n\nExamples:\n  bib approve 123\n  bib approve 123 --partial"
+    )]
     Approve {
         #[command(flatten)]
         of: OneIssue,
@@ -100,11 +109,13 @@ pub enum Command {
         partial: bool,
     },
     /// Cherry-pick a job's commits onto the current branch of this checkout
+    #[command(after_help = "Example:\n  git switch -c try-123 && bib apply 123")]
     Apply(OneIssue),
     /// Print the path of a job's worktree
     #[command(after_help = "Example:\n  cd \"$(bib path 123)\"")]
     Path(OneIssue),
     /// Delete a job's worktree and its unpublished commits
+    #[command(after_help = "Example:\n  bib discard 123 --yes")]
     Discard {
         #[command(flatten)]
         of: OneIssue,
@@ -113,6 +124,7 @@ pub enum Command {
         yes: bool,
     },
     /// Remove finished worktrees, old transcripts and caches
+    #[command(after_help = "Work that is not on GitHub is kept.\n\nExample:\n  bib gc")]
     Gc(Repository),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  bib completions bash > ~/.local/share/bash-completion/completions/bib")]
@@ -121,6 +133,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  bib man | man -l -")]
     Man,
     /// Print the JSON Schema of the configuration file
+    #[command(after_help = "Example:\n  bib schema > issue-bot.schema.json")]
     Schema,
     /// Print the release and the commit that it was built from
     Version,
@@ -219,8 +232,31 @@ impl Cli {
             is_value = flag.is_some_and(clap::Arg::is_allow_hyphen_values_set) && !word.contains('=');
             if flag.is_some() && !word.starts_with("--") { format!("-{word}").into() } else { argument }
         };
-        Self::try_parse_from(arguments.into_iter().map(respell))
+        let arguments: Vec<_> = arguments.into_iter().map(respell).collect();
+        let mut command = command.bin_name("bib");
+        command.build();
+        Self::from_arg_matches(&command.mut_subcommands(hide_idle_flags).try_get_matches_from(arguments)?)
     }
+}
+
+/// Every command accepts every flag, so that one alias serves for all. Its help lists those that it heeds.
+fn hide_idle_flags(command: clap::Command) -> clap::Command {
+    let also: &[&str] = match command.get_name() {
+        "run" | "once" | "retry" => return command,
+        "doctor" => &["trust", "agent", "agent_arg", "model", "effort", "sandbox"],
+        "queue" => &["issue", "label", "trust", "max_open_pulls", "attempts", "plan"],
+        "approve" => &["draft", "sandbox", "agent", "agent_arg"],
+        _ => &[],
+    };
+    let common: &[&str] = match command.get_name() {
+        "completions" | "man" | "schema" | "version" => &[],
+        "apply" | "path" => &["config", "branch"],
+        _ => &["config", "branch", "json"],
+    };
+    command.mut_args(|flag| {
+        let is_heeded = !flag.is_global_set() || common.iter().chain(also).any(|name| flag.get_id() == name);
+        flag.hide(!is_heeded)
+    })
 }
 
 impl Flags {

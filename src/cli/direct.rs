@@ -7,12 +7,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::args::Flags;
-use super::run::{self, Console, log_style};
-use crate::daemon::{Extent, Place, Purpose};
+use super::console::serve;
+use super::run;
+use super::show::saved_job;
+use crate::daemon::{Daemon, Extent, Place, Purpose};
 use crate::error::{Error, Result};
-use crate::model::{Directive, Status};
-use crate::state::{Answer, Inbox, Lock, Store};
-use crate::{text, ui};
+use crate::model::{Directive, IssueNumber, Status};
+use crate::state::{Answer, FORMAT, Inbox, Lock, Store};
+use crate::text;
+use crate::ui::{self, Style};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -28,42 +31,53 @@ pub async fn approve(place: &Place, directive: Directive, flags: &Flags) -> Resu
     if hand_over(place, &directive, flags.json).await? {
         return Ok(ExitCode::SUCCESS);
     }
-    let done = run::serve(place, Purpose::Publish, Extent::Once, Some(directive), log_style(flags.json)).await?;
-    let code = run::print_outcome(done.as_ref(), flags);
+    let done = serve(place, Purpose::Publish, Extent::Once, Some(directive), Style::choose(flags.json, true)).await?;
+    let code = run::print_outcome(done.as_ref(), flags)?;
     match done.map(|done| done.job).filter(|job| ![Status::Submitted, Status::Waiting].contains(&job.progress.status)) {
         Some(job) => Err(Error::issue(format!("#{} was not published", job.number()))
             .cause(job.failure.as_deref().unwrap_or("it is no longer bib's to publish"))
-            .hint(format!("`bib show {}` tells its story", job.number()))),
+            .hint(format!("`bib show {}` tells its story, and what can be done next", job.number()))),
         None => Ok(code),
     }
 }
 
-pub async fn tidy(place: &Place, directive: Directive, json: bool) -> Result<()> {
+pub async fn discard(place: &Place, issue: IssueNumber, yes: bool, json: bool) -> Result<()> {
+    let job = saved_job(&place.last_workspace()?, issue)?;
+    let title = text::cut(&job.issue.title, 60);
+    if !yes && !ui::confirm(&format!("Delete the worktree and the unpublished commits of #{issue} ({title})?"))? {
+        return Err(Error::issue("nothing was discarded"));
+    }
+    let directive = Directive::Discard { issue };
     if hand_over(place, &directive, json).await? {
         return Ok(());
     }
-    let (console, _directives) = Console::open(log_style(json), place)?;
-    let done = async {
-        let Some(mut daemon) = console.start(place, Purpose::Tidy, Extent::Once).await? else { return Ok(None) };
-        let _progress = ui::progress("tidying");
-        daemon.direct(directive).await.map(Some)
-    };
-    let done = done.await;
-    console.close().await;
-    done?.iter().for_each(|done| say(done, json));
-    Ok(())
+    let progress = ui::progress("discarding");
+    let done = Daemon::start(place, Purpose::Discard, &ui::warnings()).await?.direct(directive).await?;
+    drop(progress);
+    say(&done, json)
 }
 
-fn say(done: &str, json: bool) {
-    ui::print(&if json { json!({ "done": done }).to_string() } else { text::for_terminal(done).into_owned() });
+pub async fn gc(place: &Place, json: bool) -> Result<()> {
+    if hand_over(place, &Directive::Collect, json).await? {
+        return Ok(());
+    }
+    let progress = ui::progress("tidying");
+    let done = place.collect(&ui::warnings()).await?;
+    drop(progress);
+    say(&done, json)
+}
+
+fn say(done: &str, json: bool) -> Result<()> {
+    if json { ui::print_json(&json!({ "done": done })) } else { ui::print(done) }
 }
 
 /// Returns whether a running daemon carried the directive out.
 async fn hand_over(place: &Place, directive: &Directive, json: bool) -> Result<bool> {
     let workspace = place.last_workspace()?;
     let store = Store::new(&workspace);
-    let is_held = || Ok::<_, Error>(store.identity()?.is_some() && Lock::try_take(&workspace)?.is_none());
-    if !is_held()? {
+    let is_held = || Ok::<_, Error>(Lock::try_take(&workspace)?.is_none());
+    // The Go bib takes no requests.
+    if store.identity()?.is_none_or(|identity| identity.format != FORMAT) || !is_held()? {
         return Ok(false);
     }
     let (letter, progress) = (Inbox::new(&store).send(directive)?, ui::progress("asking the running bib"));
@@ -86,7 +100,13 @@ async fn hand_over(place: &Place, directive: &Directive, json: bool) -> Result<b
     letter.withdraw()?;
     let silent = || Error::outside("the running bib did not answer").hint("its log may say what it is waiting for");
     match answer.ok_or_else(silent)?? {
-        Some(Answer::Done(done)) => say(&done, json),
+        Some(Answer::Done(done)) => {
+            say(&done, json)?;
+            if !json && matches!(directive, Directive::Retry { .. } | Directive::Approve { .. }) {
+                ui::warnings()
+                    .info("The running bib sees to it, with its own settings. `bib status` shows how it goes.");
+            }
+        }
         Some(Answer::Refused { message, hint }) => return Err(Error { hint, ..Error::issue(message) }),
         None => return Ok(false),
     }

@@ -2,16 +2,20 @@
 
 mod apply;
 mod args;
+mod console;
 mod direct;
 mod doctor;
 mod logs;
+mod manual;
 mod path;
+mod pauses;
 mod queue;
 mod report;
 mod run;
 mod show;
 mod status;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Flags, OneIssue, Repository};
@@ -42,20 +46,26 @@ pub fn main() -> ExitCode {
 }
 
 fn wrong_usage(message: &str) -> ! {
-    Cli::command().error(ErrorKind::ArgumentConflict, message).exit()
+    Cli::command().error(ErrorKind::InvalidValue, crate::text::for_terminal(message)).exit()
 }
 
 async fn dispatch(Cli { command, at, flags }: Cli) -> Result<ExitCode> {
     if let (Some(repository), Some(_)) = (&at.repository, &command) {
         wrong_usage(&format!("the command must come before the repository `{repository}`"));
     }
+    if let Some(command) = at.repository.as_deref().and_then(misspelled_command) {
+        wrong_usage(&format!(
+            "`{}` is no command and no folder; did you mean `{command}`?",
+            at.repository.unwrap_or_default()
+        ));
+    }
     let (json, extent) = (flags.json, if flags.once { Extent::Once } else { Extent::Forever });
     match command.unwrap_or(Command::Run(at)) {
         Command::Run(at) => return run::run(&place(&flags, &at).await?, extent, None, &flags).await,
-        Command::Once(at) => return run::run(&place(&flags, &at).await?, Extent::Once, None, &flags).await,
-        Command::Doctor(at) => return doctor::run(place(&flags, &at).await, json).await,
+        Command::Once(at) => return run::run(&place_or_issue(&flags, at).await?, Extent::Once, None, &flags).await,
+        Command::Doctor(at) => return doctor::run(flags.settings(), place(&flags, &at).await, json).await,
         Command::Retry { at, fresh } => {
-            let place = place(&flags, &at).await?;
+            let place = place_or_issue(&flags, at).await?;
             let issue = place.settings.issue;
             if fresh && issue.is_none() {
                 wrong_usage("`--fresh` needs `--issue N`");
@@ -68,11 +78,9 @@ async fn dispatch(Cli { command, at, flags }: Cli) -> Result<ExitCode> {
         }
         Command::Discard { of, yes } => {
             let (place, issue) = one_issue(&flags, of).await?;
-            if yes || ui::confirm(&format!("Delete the worktree and the unpublished commits of #{issue}?"))? {
-                direct::tidy(&place, Directive::Discard { issue }, json).await?;
-            }
+            direct::discard(&place, issue, yes, json).await?;
         }
-        Command::Gc(at) => direct::tidy(&place(&flags, &at).await?, Directive::Collect, json).await?,
+        Command::Gc(at) => direct::gc(&place(&flags, &at).await?, json).await?,
         Command::Queue { at, all } => queue::run(&place(&flags, &at).await?, all, json).await?,
         Command::Status(at) => {
             let place = place(&flags, &at).await?;
@@ -93,27 +101,23 @@ async fn dispatch(Cli { command, at, flags }: Cli) -> Result<ExitCode> {
             apply::run(&workspace, issue, &place.checkout.map_or_else(|| Checkout::discover(".".as_ref()), Ok)?)
                 .await?;
         }
-        Command::Completions { shell } => {
-            print_with(|out| clap_complete::aot::Generator::try_generate(&shell, &built(), out))?
-        }
-        Command::Man => print_with(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
-        Command::Schema => ui::print_json(&Settings::schema()),
-        Command::Version => ui::print(&format!("bib {}", args::VERSION)),
+        Command::Completions { shell } => manual::completions(shell)?,
+        Command::Man => manual::man()?,
+        Command::Schema => ui::print_json(&Settings::schema())?,
+        Command::Version => ui::print(&format!("bib {}", args::VERSION))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn built() -> clap::Command {
-    let mut command = Cli::command().bin_name("bib");
-    command.build();
-    command
-}
-
-fn print_with(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<()> {
-    let mut text = Vec::new();
-    generate(&mut text)?;
-    ui::print(String::from_utf8_lossy(&text).trim_end());
-    Ok(())
+/// The command that `word` is close to. The parser cannot tell, since any word may be a repository.
+fn misspelled_command(word: &str) -> Option<String> {
+    if word.contains(['/', ':']) || Path::new(word).exists() {
+        return None;
+    }
+    let command = Cli::command();
+    let distances =
+        command.get_subcommands().map(|it| (strsim::damerau_levenshtein(word, it.get_name()), it.get_name()));
+    distances.min().filter(|(distance, name)| *distance <= name.len().div_ceil(3)).map(|(_, name)| name.to_owned())
 }
 
 async fn place(flags: &Flags, at: &Repository) -> Result<Place> {
@@ -124,9 +128,21 @@ async fn place(flags: &Flags, at: &Repository) -> Result<Place> {
     Place::find(settings, flags.config.as_deref(), at.repository.as_deref()).await
 }
 
+fn number(word: &str) -> Option<IssueNumber> {
+    word.trim_start_matches('#').parse().ok().filter(|issue: &IssueNumber| issue.0 > 0)
+}
+
+/// Other commands take an issue's number, so people write `bib retry 123` too.
+async fn place_or_issue(flags: &Flags, at: Repository) -> Result<Place> {
+    match at.repository.clone().filter(|word| number(word).is_some() && !Path::new(word).exists()) {
+        Some(address) => Ok(one_issue(flags, OneIssue { address, repository: None }).await?.0),
+        None => place(flags, &at).await,
+    }
+}
+
 /// The place, narrowed to the issue that the command names.
 async fn one_issue(flags: &Flags, OneIssue { address, repository }: OneIssue) -> Result<(Place, IssueNumber)> {
-    let number = address.trim_start_matches('#').parse::<IssueNumber>().ok();
+    let number = number(&address);
     if number.is_none() && (repository.is_some() || !address.contains('/')) {
         wrong_usage(&format!("`{address}` is not an issue's number"));
     }

@@ -4,7 +4,7 @@ use super::show::saved_job;
 use crate::config::Workspace;
 use crate::error::{Error, Result};
 use crate::model::IssueNumber;
-use crate::ui::Page;
+use crate::ui;
 
 pub fn run(workspace: &Workspace, issue: IssueNumber) -> Result<()> {
     let worktree = workspace.worktree(issue);
@@ -13,5 +13,5 @@ pub fn run(workspace: &Workspace, issue: IssueNumber) -> Result<()> {
         return Err(Error::setup(format!("issue #{issue} has no worktree"))
             .hint(format!("it was removed or never made; `bib show {issue}` tells what became of the job")));
     }
-    Page::default().line(&worktree.to_string_lossy()).print().map(drop)
+    ui::print(&worktree.to_string_lossy())
 }

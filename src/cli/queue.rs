@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::run::{Console, log_style};
 use crate::daemon::{Connection, Place};
 use crate::error::Result;
+use crate::event::Events;
 use crate::model::IssueNumber;
-use crate::queue::{Listed, Listing, Queue};
+use crate::queue::{Listed, Listing, Queue, Reader};
 use crate::ui;
 
 #[derive(Serialize)]
@@ -20,12 +20,14 @@ struct Row {
 }
 
 pub async fn run(place: &Place, all: bool, json: bool) -> Result<()> {
-    let (console, _directives) = Console::open(log_style(json), place)?;
-    let listing = console.unless_stopped(list(place, all, &console)).await;
-    console.close().await;
-    let Some(Listing { issues, open_pulls }) = listing? else { return Ok(()) };
+    let (notes, progress) = (ui::warnings(), ui::progress("reading the issues"));
+    let reader = reader(place, &notes).await?;
+    let (repo, from_fork) = (reader.rules.repo().clone(), reader.rules.from_fork);
+    let Listing { issues, open_pulls } = Queue::list(reader, all).await?;
+    drop(progress);
 
-    let cap = Some(place.settings.max_open_pulls).filter(|cap| *cap > 0 && place.settings.issue.is_none());
+    let cap =
+        Some(place.settings.max_open_pulls).filter(|cap| *cap > 0 && place.settings.issue.is_none() && !from_fork);
     let mut room = cap.map_or(usize::MAX, |cap| cap.saturating_sub(open_pulls));
     let mut row = |Listed { issue, title, verdict }| {
         let (eligible, reason) = match verdict {
@@ -44,28 +46,35 @@ pub async fn run(place: &Place, all: bool, json: bool) -> Result<()> {
     let rows: Vec<_> = issues.into_iter().map(&mut row).filter(|row| all || row.eligible).collect();
 
     if json {
-        ui::print_json(&rows);
-        return Ok(());
+        return ui::print_json(&rows);
     }
     let cells = |row: &Row| {
         let next = if row.eligible { "work" } else { "pass" };
         vec![format!("#{}", row.issue), next.into(), crate::text::cut(&row.title, 60).into_owned(), row.reason.clone()]
     };
-    ui::print(&match rows.is_empty() {
-        true => "No issue is ready.".into(),
-        false => ui::table(&["ISSUE", "VERDICT", "TITLE", "REASON"], rows.iter().map(cells)),
-    });
+    match rows.is_empty() {
+        true => notes.info("No issue is ready."),
+        false => ui::print(&ui::table(&["issue", "verdict", "title", "reason"], rows.iter().map(cells)))?,
+    }
     if !all && passed > 0 {
-        ui::print("\n`bib queue --all` says why the other issues are passed over.");
+        notes.info("`--all` also lists the other issues, and why each is passed over.");
+    }
+    if let Some(first) = rows.iter().find(|row| row.eligible && from_fork) {
+        notes.info(format!(
+            "You cannot push to {repo}, so bib takes only an issue that you name, and works from a fork: \
+             `bib once {repo}#{}`. Read the issue first: naming it vouches for it.",
+            first.issue
+        ));
     }
     Ok(())
 }
 
-async fn list(place: &Place, all: bool, console: &Console) -> Result<Listing> {
-    let _progress = ui::progress("reading the issues");
-    let mut reader = Connection::open(place, &console.events).await?.reader(place, &console.events)?;
+async fn reader(place: &Place, events: &Events) -> Result<Reader> {
+    let connection = Connection::open(place, events).await?;
+    connection.repository.obstacle.clone().map_or(Ok(()), Err)?;
+    let mut reader = connection.reader(place, events)?;
     // A contributor names the issue that they choose, and so vouches for it.
     let rules = Arc::make_mut(&mut reader.rules);
     rules.trust.reads_everyone |= rules.from_fork;
-    Queue::list(reader, all).await
+    Ok(reader)
 }

@@ -15,11 +15,13 @@ const TITLE_CHARS: usize = 60;
 #[derive(Debug, Default, Serialize)]
 struct Report {
     issues: usize,
-    /// Pull requests: the sum of the next three.
+    /// Pull requests: the sum of the next four.
     opened: usize,
     merged: usize,
     closed: usize,
     in_review: usize,
+    /// By a fresh start, after which bib no longer follows them.
+    set_aside: usize,
     /// Jobs that need a person.
     waiting: usize,
     spent: Usage,
@@ -40,7 +42,7 @@ struct Merged {
 
 pub fn run(workspace: &Workspace, json: bool) -> Result<()> {
     let report = Report::of(Store::new(workspace).jobs(&ui::warnings())?, &Clock::system());
-    if json { Page::default().json(&report)?.print() } else { report.render().print() }.map(drop)
+    if json { ui::print_json(&report) } else { report.render().print().map(drop) }
 }
 
 impl Report {
@@ -50,6 +52,7 @@ impl Report {
             let spent = job.usage();
             report.issues += 1;
             report.spent += spent;
+            report.set_aside += job.progress.superseded.len();
             report.waiting += usize::from(Standing::of(&job, clock).stage == Stage::Waiting);
             match job.pull.as_ref().map(|pull| (pull.number, pull.state)) {
                 Some((pull, PullState::Merged)) => {
@@ -68,7 +71,7 @@ impl Report {
             }
         }
         report.merged = report.merged_pulls.len();
-        report.opened = report.merged + report.closed + report.in_review;
+        report.opened = report.merged + report.closed + report.in_review + report.set_aside;
         let (Usage { tokens, usd, seconds }, merged) = (report.spent, report.merged);
         report.spent_per_merge = (merged > 0).then(|| Usage {
             tokens: tokens / merged as u64,
@@ -102,6 +105,10 @@ impl Report {
             ("merged", self.merged.to_string()),
             ("closed unmerged", self.closed.to_string()),
             ("in review", self.in_review.to_string()),
+            (
+                "set aside",
+                if self.set_aside > 0 { format!("{} (by a fresh start)", self.set_aside) } else { String::new() },
+            ),
             ("waiting for a person", self.waiting.to_string()),
             ("spent", words::usage(self.spent)),
             ("spent for each merge", per_merge.map(|spent| spent + " (unmerged work included)").unwrap_or_default()),

@@ -29,7 +29,7 @@ pub fn run(workspace: &Workspace, issue: IssueNumber, json: bool) -> Result<()> 
     };
     let worktree = Some(workspace.worktree(issue)).filter(|path| path.is_dir());
     let shown = Shown { job: &job, worktree: worktree.as_deref(), pull_request_text: pull_text.as_deref() };
-    if json { Page::default().json(&shown)?.print() } else { render(&shown, &Clock::system()).print() }.map(drop)
+    if json { ui::print_json(&shown) } else { render(&shown, &Clock::system()).print().map(drop) }
 }
 
 /// The job that a command was asked about.
@@ -67,7 +67,7 @@ fn render(shown: &Shown, clock: &Clock) -> Page {
     if let Some(evidence) = job.evidence.as_ref().filter(|evidence| !evidence.changed_files.is_empty()) {
         add_files(&mut page, evidence);
     }
-    page.heading("Next").indented(&ui::table(&[], next_steps(job)));
+    page.heading("Next").indented(&next_steps(shown));
     page
 }
 
@@ -137,17 +137,32 @@ fn add_files(page: &mut Page, evidence: &Evidence) {
     }
 }
 
-fn next_steps(job: &Job) -> impl Iterator<Item = Vec<String>> {
+/// Not a table, which would break a command across lines.
+fn next_steps(Shown { job, worktree, .. }: &Shown) -> String {
+    const RETRY: (&str, &str) = ("retry --issue {}", "try again");
+    const DISCARD: (&str, &str) = ("discard {}", "throw it away");
+    let has_failed = job.failure.is_some() && job.pull.is_none() && job.attempt.is_none();
     let steps: &[_] = match (job.progress.status, job.hold()) {
         (_, Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing)) => {
-            &[("approve", "publish the change"), ("apply", "copy it onto your branch"), ("discard", "throw it away")]
+            &[("approve {}", "publish the change"), ("apply {}", "copy it onto your branch"), DISCARD]
         }
-        (_, Some(HoldReason::PullClosed)) => &[("retry --fresh --issue", "start over on a new branch")],
-        (Status::Blocked, _) => &[("retry --issue", "try again")],
+        (_, Some(HoldReason::Plan { .. })) => &[("approve {}", "have the plan carried out"), DISCARD],
+        (_, Some(HoldReason::PullClosed)) => &[("retry --fresh --issue {}", "start over on a new branch")],
+        (Status::Blocked | Status::Pending, _) if has_failed && worktree.is_some() && job.evidence.is_some() => {
+            &[RETRY, ("approve --partial {}", "publish it with the failure stated"), DISCARD]
+        }
+        (Status::Blocked, _) | (_, Some(HoldReason::Discarded | HoldReason::RoundsSpent)) => &[RETRY],
         _ => &[],
     };
-    let steps = steps.iter().chain(&[("logs", "see what the agent did")]);
-    steps.map(|(command, purpose)| vec![format!("bib {command} {}", job.number()), (*purpose).into()])
+    // A contributor may have no checkout in which a bare number means this repository.
+    let command = |step: &str| match job.from_fork {
+        true => step.replace("--issue ", "").replace("{}", &job.issue.html_url),
+        false => step.replace("{}", &job.number().to_string()),
+    };
+    let steps = steps.iter().chain(&[("logs {}", "see what the agent did")]);
+    let steps: Vec<_> = steps.map(|(step, purpose)| (command(step), purpose)).collect();
+    let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
+    steps.iter().map(|(command, purpose)| format!("bib {command:width$}  {purpose}\n")).collect()
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ impl Connection {
             ));
         }
 
-        let mut folder = Workspace::folder_name(&site.remote, &base);
+        let mut folder = place.folder_for(&base)?;
         let follows_default = settings.branch.is_none() && !place.has_own_workspace();
         if follows_default
             && let Some(seen) = LastSeen::read(&Workspace::root()?, &site.remote)

@@ -3,9 +3,10 @@
 use super::Daemon;
 use crate::claim;
 use crate::error::{Error, Result};
-use crate::job;
+use crate::job::{self, Tidy};
 use crate::model::{
-    Approval, Attempt, Directive, Hold, HoldReason, IssueNumber, Job, Planning, PullState, Status, Step, Task,
+    Approval, Attempt, Directive, Hold, HoldReason, IssueNumber, IssueState, Job, Planning, PullState, ReceiptStatus,
+    Status, Step, Task,
 };
 use crate::queue::{self, Verdict};
 use crate::state::{Answer, Inbox};
@@ -43,7 +44,10 @@ impl Daemon {
                 running.reins.stop.cancel();
                 Ok(format!("stopping #{issue}"))
             }
-            Directive::Collect => job::collect(&self.cx, &self.running.keys().copied().collect::<Vec<_>>()).await,
+            Directive::Collect => {
+                let busy: Vec<_> = self.running.keys().copied().collect();
+                Ok(Tidy::of(&self.cx).collect(&busy).await?.to_string())
+            }
         }
     }
 
@@ -97,7 +101,11 @@ impl Daemon {
     async fn retry(&mut self, issue: IssueNumber, fresh: bool) -> Result<String> {
         let (mut job, now) = (self.current(issue).await?, self.cx.github.now());
         let start_over = format!("`bib retry --issue {issue} --fresh` starts over on a new branch");
+        let left_open = job.url.clone().filter(|_| fresh && job.open_pull().is_some());
         match job.pull.as_ref().map(|pull| pull.state) {
+            _ if job.issue.state == IssueState::Closed && (fresh || job.open_pull().is_none()) => {
+                return Err(Error::issue(format!("#{issue} is closed")).hint("reopen it first"));
+            }
             _ if fresh => job.start_fresh(&self.queue.reader().rules.base, now),
             Some(PullState::Open) if job.hold().is_some() || self.cx.store.job(issue)?.as_ref() != Some(&job) => {
                 job.retry()
@@ -108,14 +116,21 @@ impl Daemon {
             None if job.progress.status == Status::HasPr => {
                 return Err(Error::issue(format!("#{issue} has somebody else's pull request")).hint(start_over));
             }
-            None if !self.cx.store.has_job(issue) && job.progress.revision == 0 => return Err(nothing_to_retry()),
+            None if !self.cx.store.has_job(issue) && job.progress.revision == 0 => {
+                return Err(Error::issue(format!("#{issue} has not been tried yet, so there is nothing to retry"))
+                    .hint(format!("`bib once --issue {issue}` makes a first attempt")));
+            }
             None => job.retry(),
         }
         // Naming the issue vouches for it.
         job.progress.named_at = Some(now);
         self.brakes.release();
         self.record(job, if fresh { "the operator started it afresh" } else { "the operator retried it" })?;
-        Ok(format!("#{issue} will be tried again"))
+        Ok(match left_open {
+            Some(url) => format!("#{issue} starts over on a new branch; {url} stays open until you close it"),
+            None if fresh => format!("#{issue} starts over on a new branch"),
+            None => format!("#{issue} will be tried again"),
+        })
     }
 
     async fn retry_all(&mut self) -> Result<String> {
@@ -123,7 +138,7 @@ impl Daemon {
             |job: &Job| matches!(job.progress.status, Status::Pending | Status::Blocked) && job.pull.is_none();
         let stuck =
             self.cx.store.jobs(&self.cx.events)?.filter(|job| is_stuck(job) && self.check_idle(job.number()).is_ok());
-        let mut retried = 0;
+        let mut retried = Vec::new();
         for saved in stuck.collect::<Vec<_>>() {
             // Only a stop has to be looked up. Anything else that is new shows when the issue is read.
             let mut job =
@@ -132,40 +147,28 @@ impl Daemon {
             job.tell(self.cx.github.now(), "the operator retried it");
             self.cx.save(&job)?;
             self.queue.look_at(job.number());
-            retried += 1;
+            retried.push(format!("#{}", job.number()));
         }
         self.brakes.release();
-        if retried == 0 { Err(nothing_to_retry()) } else { Ok(format!("jobs to be tried again: {retried}")) }
+        if retried.is_empty() {
+            return Err(Error::issue("there is no pending or blocked job to retry")
+                .hint("`bib status` lists the jobs, and `bib queue` what is next"));
+        }
+        Ok(format!("{} will be tried again", retried.join(", ")))
     }
 
     async fn approve(&mut self, issue: IssueNumber, partial: bool) -> Result<String> {
         let mut job = self.current(issue).await?;
-        let has_worktree = self.cx.mirror.existing_worktree(issue, &job.branch).is_some();
-        let has_failed = job.pull.is_none() && job.failure.is_some() && job.progress.status != Status::Waiting;
-        let what = match (job.hold().cloned(), &mut job.attempt) {
-            (Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing), Some(attempt)) => {
-                (attempt.approval, attempt.step) = (Some(Approval::Whole), Step::Gate);
-                "change"
-            }
-            // An approval that was interrupted.
-            (None, Some(Attempt { approval: Some(_), .. })) => "change",
-            (Some(HoldReason::Plan { note }), _) if !partial => {
+        let what = match job.hold().cloned() {
+            Some(HoldReason::Plan { note }) if !partial => {
                 job.progress.plan = Planning::Approved(note);
                 "plan"
             }
-            (_, attempt) if partial && has_failed && has_worktree => {
-                let approved = Attempt::new(Task::Fix, job.progress.handled.clone());
-                *attempt = Some(Attempt { step: Step::Gate, approval: Some(Approval::Partial), ..approved });
-                "partial work"
-            }
-            _ if has_failed && has_worktree => {
-                return Err(Error::issue(format!("#{issue} has no verified change"))
-                    .hint(format!("`bib approve {issue} --partial` publishes its commits with the failure stated")));
-            }
             _ => {
-                return Err(
-                    Error::issue(format!("#{issue} has nothing here that waits for approval")).hint("see `bib status`")
-                );
+                let attempt = self.approved_attempt(&job, partial).await?;
+                let is_partial = attempt.approval == Some(Approval::Partial);
+                job.attempt = Some(attempt);
+                if is_partial { "partial work" } else { "change" }
             }
         };
         job.lift_hold();
@@ -181,6 +184,53 @@ impl Daemon {
         Ok(format!("approved the {what} for #{issue}"))
     }
 
+    /// The attempt that checks the worktree's commits once more, and publishes them. What is sure to fail is
+    /// refused here, so that a change that waits goes on waiting.
+    async fn approved_attempt(&self, job: &Job, partial: bool) -> Result<Attempt> {
+        let issue = job.number();
+        let refuse = |why: &str, hint: String| Err(Error::issue(format!("#{issue} {why}")).hint(hint));
+        let is_held = matches!(job.hold(), Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing));
+        let has_failed = job.pull.is_none() && job.failure.is_some() && job.progress.status != Status::Waiting;
+        let waiting = match &job.attempt {
+            // An approval that was interrupted.
+            Some(attempt) if attempt.approval.is_some() && job.hold().is_none() => return Ok(attempt.clone()),
+            attempt => attempt.clone().filter(|_| is_held),
+        };
+        let worktree = self.cx.mirror.existing_worktree(issue, &job.branch);
+        let Some(worktree) = worktree.filter(|_| waiting.is_some() || has_failed) else {
+            return match is_held {
+                true => refuse(
+                    "waits for approval, but its worktree is not here",
+                    format!("approve it where it was made, or start over with `bib retry --issue {issue} --fresh`"),
+                ),
+                false => refuse("has nothing here that waits for approval", "`bib status` lists the jobs".into()),
+            };
+        };
+
+        let state = worktree.state().await?;
+        // A failed job that somebody has committed to since may have been mended.
+        let may_pass = job.result.as_ref().is_some_and(|receipt| receipt.status == ReceiptStatus::Solved)
+            && job.evidence.as_ref().is_some_and(|evidence| evidence.commit != state.head);
+        let anew = || Attempt::new(Task::Fix, job.progress.handled.clone());
+        let (attempt, approval) = match waiting {
+            Some(attempt) => (attempt, Approval::Whole),
+            None if job.base.as_ref() == Some(&state.head) => {
+                return refuse("has no commit to publish", format!("`bib path {issue}` prints where its edits are"));
+            }
+            None if partial => (anew(), Approval::Partial),
+            None if may_pass => (anew(), Approval::Whole),
+            None => {
+                let hint = format!("`bib approve {issue} --partial` publishes its commits with the failure stated");
+                return refuse("has no verified change", hint);
+            }
+        };
+        if !state.uncommitted.is_empty() {
+            let hint = format!("commit or remove them in `{}`", worktree.path().display());
+            return refuse("has uncommitted changes in its worktree", hint);
+        }
+        Ok(Attempt { step: Step::Gate, approval: Some(approval), ..attempt })
+    }
+
     async fn discard(&mut self, issue: IssueNumber) -> Result<String> {
         if !self.cx.store.has_job(issue) {
             return Err(Error::issue(format!("there is no job for #{issue}")).hint("see `bib status`"));
@@ -191,7 +241,7 @@ impl Daemon {
         }
         let mut job =
             self.cx.store.job(issue)?.ok_or_else(|| Error::issue(format!("#{issue} went to another instance")))?;
-        self.cx.mirror.remove_worktree(issue).await?;
+        Tidy::of(&self.cx).remove(issue).await?;
         (job.attempt, job.base, job.session, job.failure) = (None, None, None, None);
         job.lift_hold();
         if job.pull.is_none() {
@@ -202,14 +252,14 @@ impl Daemon {
         job.claim.iter_mut().for_each(|claim| claim.detail = None);
         self.record(job, "the operator discarded the work")?;
         if self.check_idle(issue).is_ok() {
-            let reading = self.queue.hurry(issue).await?;
-            self.settle(reading).await?;
+            let told = async {
+                let reading = self.queue.hurry(issue).await?;
+                self.settle(reading).await
+            };
+            if let Err(error) = told.await {
+                self.cx.events.warn(format!("GitHub will be told later: {error}"));
+            }
         }
         Ok(format!("discarded the work on #{issue}"))
     }
-}
-
-fn nothing_to_retry() -> Error {
-    Error::issue("there is no pending or blocked job to retry")
-        .hint("`bib status` lists the jobs, and `bib queue` what is next")
 }

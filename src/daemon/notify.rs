@@ -1,15 +1,15 @@
 //! Runs the operator's `notify` command, with a JSON event on stdin, when bib pauses, waits for a person or
 //! opens a pull request.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
+use super::Place;
 use crate::event::{Event, Events};
-use crate::model::RepoName;
 use crate::process::Command;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -21,18 +21,19 @@ pub struct Notifier {
 
 impl Notifier {
     /// Adds the command, if there is one, to the readers of `events`.
-    pub fn attach(&self, command: &[String], events: Events) -> Events {
-        let Some((program, arguments)) = command.split_first() else { return events };
+    pub fn attach(&self, place: &Place, events: Events) -> Events {
+        let Some((program, arguments)) = place.settings.notify.split_first() else { return events };
         let (program, arguments, running, log) =
             (program.clone(), arguments.to_vec(), self.running.clone(), events.clone());
-        let repo: Arc<OnceLock<RepoName>> = Arc::default();
+        // The present name is known only once GitHub has answered, and a pause may come before that.
+        let (repo, configured) = (OnceLock::new(), place.site.repo.clone());
         events.with_reader(move |issue, event| {
             if let Event::Started { repo: name, .. } = event {
                 repo.get_or_init(|| name.clone());
             }
             let Some(mut message) = message(event) else { return };
             (message["repo"], message["issue"], message["at"]) =
-                (json!(repo.get()), json!(issue), json!(Timestamp::now()));
+                (json!(repo.get().unwrap_or(&configured)), json!(issue), json!(Timestamp::now()));
             let command = Command::new(&program).args(&arguments).input(format!("{message}\n")).deadline(DEADLINE);
             let log = log.clone();
             running.spawn(async move {

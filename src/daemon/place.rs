@@ -8,7 +8,7 @@ use crate::event::Events;
 use crate::git::{self, Checkout};
 use crate::model::Branch;
 use crate::process::{Host, Sandbox};
-use crate::state::{LastSeen, Store};
+use crate::state::{FORMAT, Identity, LastSeen, Store};
 
 pub struct Place {
     pub settings: Settings,
@@ -88,24 +88,46 @@ impl Place {
     pub fn last_workspace(&self) -> Result<Workspace> {
         let remote = &self.site.remote;
         let folder = match &self.settings.branch {
-            _ if self.has_own_workspace() => String::new(),
-            Some(branch) => Workspace::folder_name(remote, branch),
+            Some(branch) => self.folder_for(branch)?,
+            None if self.has_own_workspace() => String::new(),
             None => {
                 let root = Workspace::root()?;
-                let seen = LastSeen::read(&root, remote).map(|seen| seen.folder).or_else(|| self.any_folder(&root));
+                let likely = self.checkout.as_ref().and_then(|checkout| checkout.remote_head.as_ref());
+                // One that the Go bib made, or one for a branch other than the default.
+                let any = || {
+                    let folders = self.folders(&root);
+                    folders.min_by_key(|(name, it)| (Some(&it.branch) != likely, it.remote != *remote, name.clone()))
+                };
+                let seen = LastSeen::read(&root, remote).map(|seen| seen.folder).or_else(|| Some(any()?.0));
                 seen.unwrap_or_else(|| Workspace::folder_name(remote, &Branch("main".into())))
             }
         };
         self.workspace_named(&folder)
     }
 
-    /// A workspace that the Go bib made, or one for a branch other than the default.
-    fn any_folder(&self, root: &Path) -> Option<String> {
-        let likely = self.checkout.as_ref().and_then(|checkout| checkout.remote_head.as_ref());
-        let ours = fs_err::read_dir(root).ok()?.flatten().filter_map(|entry| {
-            let identity = Store::new(&Workspace::within(&entry.path())).identity().ok()??;
-            (identity.remote == self.site.remote).then_some((Some(&identity.branch) != likely, entry.file_name()))
-        });
-        ours.min()?.1.into_string().ok()
+    /// The name of the default workspace for `branch`. A job must be found again however the repository is
+    /// spelled, so a workspace made under another spelling comes before a new one.
+    pub(super) fn folder_for(&self, branch: &Branch) -> Result<String> {
+        let own = Workspace::folder_name(&self.site.remote, branch);
+        if self.settings.directory.is_some() || self.settings.state_directory.is_some() {
+            return Ok(own);
+        }
+        let root = Workspace::root()?;
+        if Store::new(&Workspace::within(&root.join(&own))).identity() != Ok(None) {
+            return Ok(own);
+        }
+        Ok(self.folders(&root).filter(|(_, it)| it.branch == *branch).map(|(name, _)| name).min().unwrap_or(own))
+    }
+
+    /// This repository's default workspaces.
+    fn folders(&self, root: &Path) -> impl Iterator<Item = (String, Identity)> {
+        fs_err::read_dir(root).into_iter().flatten().flatten().filter_map(|entry| {
+            let workspace = Workspace::within(&entry.path());
+            let found = Store::new(&workspace).identity().ok()??;
+            // The Go bib's state can be told to be this repository's only by its remote.
+            let is_respelled = (found.format, &found.host, &found.repo) == (FORMAT, &self.site.host, &self.site.repo)
+                && found.directory == workspace.directory;
+            (found.remote == self.site.remote || is_respelled).then_some((entry.file_name().into_string().ok()?, found))
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Takes the workspace and makes everything ready, so that a wrong set-up shows before anything is claimed.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use crate::config::Workspace;
 use crate::error::{Error, Owner, Result};
 use crate::event::{Event, Events};
 use crate::gate::Gate;
-use crate::git;
-use crate::job::{Agents, Context, Spending};
+use crate::git::{self, Author, Mirror};
+use crate::job::{Agents, Context, Spending, Tidy};
 use crate::model::{Job, Status};
 use crate::process::Sandbox;
 use crate::queue::{Queue, Reader};
-use crate::state::{FORMAT, GoState, Identity, Lock};
+use crate::state::{FORMAT, GoState, Identity, Lock, Store};
 
 const NEW_DEFAULTS: &str = "these defaults differ from the Go bib's (the setting in brackets brings the old one back):
   - on a public repository, a stranger's issue waits for a writer's vouch (`\"trust\": \"anyone\"`)
@@ -35,33 +36,30 @@ pub enum Purpose {
     /// Takes no agent.
     Publish,
     /// Takes no agent, and pushes nothing.
-    Tidy,
+    Discard,
 }
 
 impl Daemon {
     pub async fn start(place: &Place, purpose: Purpose, events: &Events) -> Result<Self> {
         let (settings, agents) = (&place.settings, Agents::new(&place.settings));
-        let find_agents = async { if purpose == Purpose::Work { agents.all().await.map(drop) } else { Ok(()) } };
+        // Publishing can do without an agent, but must know its keys to keep them out.
+        let find_agents = async {
+            let missing = agents.each().await.into_iter().find_map(Result::err);
+            missing.filter(|_| purpose == Purpose::Work).map_or(Ok(()), Err)
+        };
         let (connection, ()) = tokio::try_join!(Connection::open(place, events), find_agents)?;
         let Connection { github, repository, base, workspace, .. } = &connection;
-        if let Some(obstacle) = repository.obstacle.clone().filter(|_| purpose != Purpose::Tidy) {
+        if let Some(obstacle) = repository.obstacle.clone().filter(|_| purpose != Purpose::Discard) {
             return Err(obstacle);
         }
         let reader = connection.reader(place, events)?;
         let saved = settings.issue.and_then(|issue| reader.store.job(issue).ok().flatten());
-        let may_fork = place.is_addressed || saved.is_some_and(|job| job.from_fork) || purpose == Purpose::Tidy;
+        let may_fork = place.is_addressed || saved.is_some_and(|job| job.from_fork) || purpose == Purpose::Discard;
         if reader.rules.from_fork && !may_fork {
             return Err(connection.cannot_push());
         }
 
-        let lock = Lock::try_take(workspace)?.ok_or_else(|| {
-            Error::setup(format!("another bib is using `{}`", workspace.state.display()))
-                .hint("`bib status` shows what it is doing, and `--jobs` lets one bib work on several issues")
-        })?;
-        let leftovers = Sandbox::end_leftovers(workspace);
-        if leftovers > 0 {
-            events.info(format!("ended {leftovers} processes that the last run left behind"));
-        }
+        let lock = occupy(workspace, events)?;
         let reader = take_over(place, &connection, reader).await?;
         if repository.name != place.site.repo {
             events.info(format!("{} is now called {}", place.site.repo, repository.name));
@@ -80,7 +78,7 @@ impl Daemon {
                 sandbox: sandbox.kind().to_string(),
             });
             let mirror = connection.mirror(place, workspace, &sandbox, events).await?;
-            if purpose != Purpose::Tidy && !from_fork {
+            if purpose != Purpose::Discard && !from_fork {
                 let check = || async { mirror.check_push(&github.token().await?).await };
                 let briefly = ConstantBuilder::new().with_delay(Duration::from_secs(1));
                 check.retry(briefly).when(|error: &Error| error.owner == Owner::Outside).await?;
@@ -104,6 +102,40 @@ impl Daemon {
         };
         Self::new(Arc::new(cx), queue, lock)
     }
+}
+
+impl Place {
+    /// `bib gc` where no daemon runs. It works offline, and returns what it freed, in words.
+    pub async fn collect(&self, events: &Events) -> Result<String> {
+        let workspace = &self.last_workspace()?;
+        let Some(found) = Store::new(workspace).identity()? else {
+            return Ok("nothing to free, since bib has not run here".into());
+        };
+        if found.format != FORMAT {
+            return Err(Error::setup("this workspace is still the Go bib's").hint("`bib once` converts it"));
+        }
+        if let Some(difference) = other_directory(&found, &workspace.directory) {
+            return Err(belongs_to(workspace, &difference));
+        }
+        let _lock = occupy(workspace, events)?;
+        let sandbox = self.sandbox(workspace, events).await?;
+        // Nothing is committed here.
+        let nobody = Author { name: "bib".into(), email: "bib@localhost".into() };
+        let mirror = Mirror::open(workspace, &self.site, &found.branch, None, &sandbox, nobody, false, events).await?;
+        Ok(Tidy { workspace, mirror: &mirror, events }.collect_all().await?.to_string())
+    }
+}
+
+fn occupy(workspace: &Workspace, events: &Events) -> Result<Lock> {
+    let lock = Lock::try_take(workspace)?.ok_or_else(|| {
+        Error::setup(format!("another bib is using `{}`", workspace.state.display()))
+            .hint("`bib status` shows what it is doing, and `--jobs` lets one bib work on several issues")
+    })?;
+    let leftovers = Sandbox::end_leftovers(workspace);
+    if leftovers > 0 {
+        events.info(format!("ended {leftovers} processes that the last run left behind"));
+    }
+    Ok(lock)
 }
 
 /// Makes sure that the state folder is this repository's, and converts it if it is the Go bib's.
@@ -143,7 +175,6 @@ async fn take_over(place: &Place, connection: &Connection, reader: Reader) -> Re
 }
 
 async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connection) -> Result<()> {
-    let real = |path| fs_err::canonicalize(path).ok();
     // GitHub's id outlives a change of name or address. The Go bib did not record it.
     let is_same_repository = match &found.repo_id {
         Some(_) => found.repo_id == wanted.repo_id && (found.host == wanted.host || found.remote == wanted.remote),
@@ -151,10 +182,8 @@ async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connec
     };
     let difference = if !is_same_repository {
         format!("the repository {} at {}", found.repo, found.remote)
-    } else if found.directory != wanted.directory
-        && real(&found.directory).is_none_or(|it| Some(it) != real(&wanted.directory))
-    {
-        format!("the `directory` {}", found.directory.display())
+    } else if let Some(difference) = other_directory(found, &wanted.directory) {
+        difference
     } else if found.branch != wanted.branch
         && (found.format != FORMAT || connection.github.has_branch(&found.branch).await?)
     {
@@ -162,6 +191,16 @@ async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connec
     } else {
         return Ok(());
     };
-    Err(Error::setup(format!("the state in `{}` belongs to {difference}", connection.workspace.state.display()))
-        .hint("put the setting back, or give this one a `directory` and a `state_directory` of its own"))
+    Err(belongs_to(&connection.workspace, &difference))
+}
+
+fn other_directory(found: &Identity, wanted: &Path) -> Option<String> {
+    let real = |path| fs_err::canonicalize(path).ok();
+    let is_same = found.directory == wanted || real(&*found.directory).is_some_and(|it| Some(it) == real(wanted));
+    (!is_same).then(|| format!("the `directory` {}", found.directory.display()))
+}
+
+fn belongs_to(workspace: &Workspace, owner: &str) -> Error {
+    Error::setup(format!("the state in `{}` belongs to {owner}", workspace.state.display()))
+        .hint("put the setting back, or give this one a `directory` and a `state_directory` of its own")
 }

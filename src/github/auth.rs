@@ -17,11 +17,14 @@ use crate::model::Secret;
 
 /// A token handed to git must outlast a slow push.
 const RENEW_AHEAD: SignedDuration = SignedDuration::from_mins(15);
+const RENEW_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
+/// Any app's token older than these has long expired.
+const TOKENS_REMEMBERED: usize = 16;
 
 pub struct Auth {
     app: Option<App>,
     current: tokio::sync::Mutex<Option<Current>>,
-    /// Every credential held so far. None of them may be published.
+    /// The latest credentials held. None of them may be published.
     known: Mutex<Vec<Secret>>,
 }
 
@@ -51,6 +54,13 @@ impl Auth {
         };
         Ok(Self { app: app.map(read).transpose()?, current: Default::default(), known: Mutex::default() })
     }
+
+    fn remember(&self, token: &Secret) {
+        let mut known = locked(&self.known);
+        known.retain(|earlier| earlier != token);
+        known.insert(0, token.clone());
+        known.truncate(TOKENS_REMEMBERED);
+    }
 }
 
 impl GitHub {
@@ -79,13 +89,19 @@ impl GitHub {
             return Ok(current);
         }
         let fresh = match &self.auth.app {
-            Some(app) => self.mint(app).await.context(|| "could not get a token for the GitHub App")?,
+            Some(app) => match (self.mint(app).await, held.clone().filter(|held| Some(&held.token) != refused)) {
+                // The old token has some minutes left, and GitHub will say when they are over.
+                (Err(error), Some(old)) if error.owner == Owner::Outside => {
+                    Current { renew_at: Some(self.now() + RENEW_AGAIN_AFTER), ..old }
+                }
+                (minted, _) => minted.context(|| "could not get a token for the GitHub App")?,
+            },
             None => {
                 let found = credentials::find(&self.site).await?;
                 Current { token: found.token, source: found.source, renew_at: None }
             }
         };
-        locked(&self.auth.known).push(fresh.token.clone());
+        self.auth.remember(&fresh.token);
         Ok(held.insert(fresh).clone())
     }
 
@@ -106,12 +122,19 @@ impl GitHub {
             // The first signature went by this machine's clock. The reply has taught us GitHub's.
             reply = self.send_as_app(app, &lookup).await?;
         }
-        let installation: Installation = reply.json().map_err(|error| {
-            error.owned_by(Owner::Setup).hint(format!("install the app on {}, and check `github.app`", self.repo()))
-        })?;
+        let repo = self.repo();
+        let refused = |error: Error| {
+            match error.owner {
+            Owner::Outside => error,
+            _ => error.owned_by(Owner::Setup).hint(format!(
+                "check `github.app`, that the app is installed on {repo}, and that this is the repository's present name"
+            )),
+        }
+        };
+        let installation: Installation = reply.json().map_err(refused)?;
         let url = self.api_url(&["app", "installations", &installation.id.to_string(), "access_tokens"]);
-        let call = Call::write(Method::POST, url, json!({ "repositories": [self.repo().name] }));
-        let minted: Minted = self.send_as_app(app, &call).await?.json()?;
+        let call = Call::write(Method::POST, url, json!({ "repositories": [repo.name] }));
+        let minted: Minted = self.send_as_app(app, &call).await?.json().map_err(refused)?;
         let ahead = RENEW_AHEAD.min(minted.expires_at.duration_since(self.now()) / 2);
         let renew_at = Some(minted.expires_at - ahead);
         Ok(Current { token: Secret::new(minted.token), source: "github.app", renew_at })

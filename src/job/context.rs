@@ -52,7 +52,7 @@ impl Context {
     }
 }
 
-/// The agent for each route, and last the default. Each is looked for only when it is needed, so that
+/// The agent for each route, and last the default. One that is missing matters only when it is needed, so that
 /// approving a change takes none.
 pub struct Agents {
     routes: Vec<Route>,
@@ -85,8 +85,8 @@ impl Agents {
         self.resolve(self.routes.iter().find(matches).expect("the default route asks for no label")).await
     }
 
-    pub async fn all(&self) -> Result<Vec<&Agent>> {
-        futures_util::future::try_join_all(self.routes.iter().map(|route| self.resolve(route))).await
+    pub async fn each(&self) -> Vec<Result<&Agent>> {
+        futures_util::future::join_all(self.routes.iter().map(|route| self.resolve(route))).await
     }
 
     async fn resolve<'a>(&self, route: &'a Route) -> Result<&'a Agent> {

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::git::Worktree;
 use crate::model::{Receipt, ReceiptStatus, Turn, Usage};
+use crate::text::Secrets;
 
 /// Some agents state a turn's cost just before its reply. A result that has been paid for is not thrown away.
 const REPLY_GRACE: Duration = Duration::from_millis(300);
@@ -83,7 +84,7 @@ impl Conversation {
         self.has_spoken = true;
 
         let mut account =
-            Account { desk: &self.desk, meter: self.session.meter(), began: Instant::now(), entered: 0.0 };
+            Account { desk: &self.desk, meter: self.session.meter(), began: Instant::now(), entered: Usage::default() };
         let reply = tokio::select! {
             biased;
             reply = timeout(allowance.left, self.session.prompt(prompt)) => reply,
@@ -96,7 +97,7 @@ impl Conversation {
         allowance.model_worked = true;
 
         let fitting = reply.receipt.and_then(|receipt| match accepted.contains(&receipt.status) {
-            true => Ok(receipt),
+            true => Ok(masked(receipt, &self.desk.cx.secrets())),
             false => {
                 let names: Vec<_> = accepted.iter().map(|status| format!("`{status}`")).collect();
                 Err(format!("The status `{}` does not fit this task. Use one of {}.", receipt.status, names.join(", ")))
@@ -117,6 +118,16 @@ impl Conversation {
     }
 }
 
+/// A receipt may be published by a later run, which has another agent and does not know this one's keys.
+fn masked(mut receipt: Receipt, secrets: &Secrets) -> Receipt {
+    let Receipt { status: _, title, detail, tests, decisions, skipped, options, default, replies } = &mut receipt;
+    let lists = [tests, decisions, skipped, options].into_iter().flatten();
+    for text in [title, detail].into_iter().chain(lists).chain(default).chain(replies.values_mut()) {
+        *text = secrets.mask(text).into_owned();
+    }
+    receipt
+}
+
 fn within_budget(desk: &Desk) -> Result<(), Halt> {
     let spending = &desk.cx.spending;
     desk.with(|job| spending.issue_limit(job)).map(Halt::OverBudget).map_or(Ok(()), Err)?;
@@ -128,8 +139,8 @@ struct Account<'a> {
     desk: &'a Desk,
     meter: watch::Receiver<Meter>,
     began: Instant,
-    /// Dollars already in the daily ledger.
-    entered: f64,
+    /// What is on disk already.
+    entered: Usage,
 }
 
 impl Account<'_> {
@@ -142,11 +153,14 @@ impl Account<'_> {
             job.usage()
         });
         self.desk.events.emit(Event::Spent(total));
-        if usage.usd > self.entered {
+        let counts_tokens = self.desk.cx.settings.budget.tokens_per_issue.is_some();
+        if usage.usd > self.entered.usd || (counts_tokens && usage.tokens > self.entered.tokens) {
             self.desk.update(|_| ())?;
-            self.desk.cx.spending.count_dollars(usage.usd - self.entered, self.desk.now())?;
-            self.entered = usage.usd;
         }
+        if usage.usd > self.entered.usd {
+            self.desk.cx.spending.count_dollars(usage.usd - self.entered.usd, self.desk.now())?;
+        }
+        self.entered = usage;
         Ok(())
     }
 

@@ -26,5 +26,5 @@ pub use budget::{Limit, Spending};
 pub use conclusion::{Ending, Terms, charge};
 pub use context::{Agents, Context};
 pub use desk::Desk;
-pub use tidy::{collect, remove_if_finished};
+pub use tidy::{Tidy, remove_if_finished};
 pub use worker::{Order, Reins, Report, work};

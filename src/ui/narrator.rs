@@ -9,7 +9,7 @@ use super::entry::{Entry, Mark};
 use super::repeats::Repeats;
 use super::standing::{Stage, Standing};
 use super::words::{self, Clock, one_line};
-use crate::event::{Activity, Event, PlanEntry, Queued};
+use crate::event::{Activity, Event, Phase, PlanEntry, Queued};
 use crate::model::{CheckOutcome, IssueNumber, Job};
 use crate::text;
 
@@ -28,6 +28,10 @@ pub struct Narrator {
 #[derive(Default)]
 struct Run {
     titled: bool,
+    /// A step that waits for the title to go first.
+    early: Vec<Entry>,
+    /// The pull request just opened, which its summary may only repeat.
+    opened: Option<String>,
     plan: String,
     /// Why it needs a person, which its summary may only repeat.
     need: Option<String>,
@@ -48,20 +52,29 @@ impl Narrator {
         let mut entries = Vec::new();
         match event {
             Event::Agent(activity) => return self.runs.entry(issue).or_default().hear(issue, activity, clock),
-            Event::Phase(_) => {
+            Event::Phase(phase) => {
                 let title = self.queue.iter().find(|queued| queued.issue == issue).map(|queued| &queued.title);
                 let run = self.runs.entry(issue).or_default();
                 entries.extend(run.own_up(issue));
                 entries.extend(title.into_iter().flat_map(|title| run.heading(title)));
+                run.early.clear();
+                if *phase == Phase::Claiming && !run.titled {
+                    run.early = describe(event, clock);
+                    return entries;
+                }
             }
             Event::Saved(job) => {
-                entries.extend(self.runs.get_mut(&issue).into_iter().flat_map(|run| run.heading(&job.issue.title)));
+                if let Some(run) = self.runs.get_mut(&issue) {
+                    entries.extend(run.heading(&job.issue.title));
+                    entries.append(&mut run.early);
+                }
             }
+            Event::PullOpened { url } => self.runs.entry(issue).or_default().opened = Some(url.clone()),
             Event::NeedsPerson { reason } => self.runs.entry(issue).or_default().need = Some(reason.clone()),
             Event::Finished { summary, job } => {
                 let mut run = self.runs.remove(&issue).unwrap_or_default();
                 entries.extend(run.own_up(issue));
-                if run.need.as_ref() != Some(summary) {
+                if run.need.as_ref() != Some(summary) && run.opened.is_none_or(|url| !summary.ends_with(&url)) {
                     entries.extend(describe(event, clock));
                 }
                 let spent = job.as_ref().map(|job| words::usage(job.usage())).filter(|spent| !spent.is_empty());

@@ -3,19 +3,25 @@
 use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
+use textwrap::WordSplitter;
 
 use super::entry::Entry;
-use super::json;
-use super::words::one_line;
+use super::repeats::Repeats;
+use super::words::{Clock, one_line};
+use super::{json, lock, narrator};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::text::for_terminal;
+
+/// The spinner on show, which steps aside for other words.
+static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Text on its way to stdout. All that is added is made safe, so the only escape codes in it are its own.
 #[derive(Debug, Default)]
@@ -32,6 +38,14 @@ impl Page {
 
     pub fn indented(&mut self, text: &str) -> &mut Self {
         text.trim_end().lines().fold(self, |page, line| page.line(format!("  {line}").trim_end()))
+    }
+
+    /// `text` in a column beside `label`. On a terminal it wraps there, between words only.
+    pub fn hanging(&mut self, label: &str, text: &str) -> &mut Self {
+        let width = rustix::termios::tcgetwinsize(io::stdout()).map_or(usize::MAX, |size| size.ws_col.max(60).into());
+        let margin = " ".repeat(label.len());
+        let options = textwrap::Options::new(width).initial_indent(label).subsequent_indent(&margin);
+        self.line(&textwrap::fill(text, options.break_words(false).word_splitter(WordSplitter::NoHyphenation)))
     }
 
     /// Set off by a blank line from what is above it.
@@ -99,7 +113,8 @@ fn write_styled(mut stream: impl anstream::stream::RawStream, text: &str) -> io:
 
 /// For text that has been made safe. A failure has nowhere to be reported.
 pub(super) fn to_stderr(styled: &str) {
-    let _ = write_styled(io::stderr().lock(), styled);
+    let (write, spinner) = (|| drop(write_styled(io::stderr().lock(), styled)), lock(&SPINNER).clone());
+    spinner.map_or_else(write, |spinner| spinner.suspend(write));
 }
 
 /// JSON escapes only the first 32 control characters. This spells out the others that a terminal acts on.
@@ -132,16 +147,12 @@ impl Write for JsonStderr {
 }
 
 /// Data on stdout, with a newline.
-pub fn print(text: &str) {
-    if let Err(error) = Page::default().line(text).print() {
-        report_error(&error, false);
-    }
+pub fn print(text: &str) -> Result<()> {
+    Page::default().line(text).print().map(drop)
 }
 
-pub fn print_json(value: &impl Serialize) {
-    if let Err(error) = Page::default().json(value).and_then(Page::print) {
-        report_error(&error, false);
-    }
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    Page::default().json(value)?.print().map(drop)
 }
 
 /// Columns without borders, which on a terminal wrap to its width. `header` may be empty.
@@ -184,9 +195,14 @@ pub(super) fn render_error(error: &Error) -> String {
 
 /// Events for a command that has no live log: its warnings and notes go to stderr.
 pub fn warnings() -> Events {
-    Events::default().with_reader(|_, event| match event {
+    let repeats = Mutex::new(Repeats::default());
+    Events::default().with_reader(move |issue, event| match event {
+        _ if !lock(&repeats).is_news(issue, event) => {}
         Event::Warning(message) => to_stderr(&labelled("warning", AnsiColor::Yellow, message)),
         Event::Info(message) => to_stderr(&format!("{}\n", hanging(message))),
+        Event::Paused { reason, until } => {
+            to_stderr(&labelled("warning", AnsiColor::Yellow, &narrator::pause(reason, *until, &Clock::system())));
+        }
         _ => {}
     })
 }
@@ -207,17 +223,18 @@ pub fn confirm(question: &str) -> Result<bool> {
 /// A spinner on stderr, on a terminal only, until the result is dropped.
 #[must_use]
 pub fn progress(message: &str) -> impl Drop + use<> {
-    struct Spinner(ProgressBar);
+    struct Spinner;
     impl Drop for Spinner {
         fn drop(&mut self) {
-            self.0.finish_using_style();
+            lock(&SPINNER).take().inspect(ProgressBar::finish_using_style);
         }
     }
     let bar = ProgressBar::new_spinner().with_message(one_line(message)).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
-    Spinner(bar)
+    *lock(&SPINNER) = Some(bar);
+    Spinner
 }
 
 #[cfg(test)]

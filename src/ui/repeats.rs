@@ -8,6 +8,8 @@ use crate::model::IssueNumber;
 #[derive(Default)]
 pub struct Repeats {
     idle: bool,
+    /// Of the last event, if it was one. Requests that are made together fail together.
+    warning: Option<(Option<IssueNumber>, String)>,
     pause: Option<String>,
     /// In tenths of the limit.
     quota: Option<u64>,
@@ -17,7 +19,9 @@ pub struct Repeats {
 
 impl Repeats {
     pub fn is_news(&mut self, issue: Option<IssueNumber>, event: &Event) -> bool {
+        let last_warning = self.warning.take();
         match event {
+            Event::Warning(words) => Some(&*self.warning.insert((issue, words.clone()))) != last_warning.as_ref(),
             Event::Idle => !std::mem::replace(&mut self.idle, true),
             Event::Paused { reason, .. } => self.pause.replace(reason.clone()).as_ref() != Some(reason),
             Event::Resumed => self.pause.take().is_some(),

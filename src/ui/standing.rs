@@ -38,6 +38,8 @@ impl Standing {
         let pull = job.pull.as_ref().map_or("pull request".into(), |pull| format!("pull request #{}", pull.number));
         let pull_state = job.pull.as_ref().map(|pull| pull.state);
 
+        let gave_up = format!("gave up after {}", count(progress.tries as usize, "attempt"));
+
         let (stage, note) = match (progress.status, hold, &job.attempt) {
             _ if pull_state == Some(PullState::Merged) => (Stage::Done, format!("{pull} merged")),
             (Status::Pending | Status::Submitted, _, Some(attempt)) if leased => {
@@ -46,6 +48,8 @@ impl Standing {
             (Status::Pending, _, Some(_)) => (Stage::Queued, "to be resumed".into()),
             (Status::Pending, ..) => match progress.retry_at.filter(|at| *at > clock.now) {
                 Some(at) => (Stage::Queued, format!("next attempt at {}", clock.moment(at))),
+                // A failed attempt sets a time for the next one, unless it was the last.
+                None if progress.tries > 0 && progress.retry_at.is_none() => (Stage::Waiting, gave_up),
                 None => (Stage::Queued, "ready".into()),
             },
             (Status::HasPr, ..) => (Stage::Done, "another pull request came first".into()),

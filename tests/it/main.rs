@@ -2,12 +2,17 @@
 
 mod action;
 mod agent;
+mod apps;
 mod basics;
+mod budget;
 mod campaign;
 mod claims;
+mod commands;
 mod crashes;
+mod discovery;
 mod fakes;
 mod flags;
+mod forks;
 mod formats;
 mod gate;
 mod git;

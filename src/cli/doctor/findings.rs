@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
-use crate::{text, ui};
+use crate::ui::{self, Page};
 
 #[derive(Debug, Clone, Copy, PartialEq, Display, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,23 +64,22 @@ impl Findings {
     }
 
     /// Returns whether bib can work here.
-    pub fn print(&self, json: bool) -> bool {
+    pub fn print(&self, json: bool) -> Result<bool> {
         let findings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
         if json {
-            ui::print_json(&*findings);
-            return problems == 0;
+            return ui::print_json(&*findings).map(|()| problems == 0);
         }
+        let mut page = Page::default();
         for Finding { subject, level, detail, remedy } in findings.iter() {
             let words = remedy.iter().fold(detail.clone(), |words, remedy| format!("{words}\nhint: {remedy}"));
-            let words = text::for_terminal(&words).replace('\n', &format!("\n{:21}", ""));
-            ui::print(&format!("{:9}{subject:12}{words}", level.to_string()));
+            page.hanging(&format!("{:9}{subject:12}", level.to_string()), &words);
         }
-        ui::print(&match problems {
-            0 => "\nbib is ready. `bib queue` shows what it would work on.".to_owned(),
-            1 => "\nOne problem stands in the way.".to_owned(),
-            _ => format!("\n{problems} problems stand in the way."),
+        page.line("").line(&match problems {
+            0 => "Found nothing in the way. `bib queue` shows what bib would work on.".to_owned(),
+            1 => "One problem stands in the way.".to_owned(),
+            _ => format!("{problems} problems stand in the way."),
         });
-        problems == 0
+        page.print().map(|_| problems == 0)
     }
 }

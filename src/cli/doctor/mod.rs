@@ -22,61 +22,76 @@ use crate::process::{Access, Sandbox};
 use crate::state::{FORMAT, Lock, Store};
 use crate::ui;
 
-pub async fn run(place: Result<Place>, json: bool) -> Result<ExitCode> {
+pub async fn run(settings: Result<Settings>, place: Result<Place>, json: bool) -> Result<ExitCode> {
     let findings = Findings::default();
     let progress = ui::progress("checking");
     findings.check("git", git::version().await, Clone::clone);
-    if let Some(place) =
-        findings.check("repository", place, |place| format!("{} at {}", place.site.repo, place.site.remote))
-    {
-        examine(&place, &findings).await?;
+    match settings {
+        Err(error) => findings.problem("settings", error),
+        Ok(settings) => {
+            let place = findings.check("repository", place, |it| format!("{} at {}", it.site.repo, it.site.remote));
+            examine(&settings, place.as_ref(), &findings).await?;
+        }
     }
     drop(progress);
-    Ok(if findings.print(json) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if findings.print(json)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn examine(place: &Place, findings: &Findings) -> Result<()> {
-    let opened = Connection::open(place, &findings.events("GitHub")).await;
-    let connection = findings.check("GitHub", opened, |found| format!("signed in as {}", found.repository.viewer));
-    if let Some(connection) = &connection {
-        account(connection, &place.settings, findings).await;
+/// Without a `place`, what belongs to this machine can still be tried.
+async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings) -> Result<()> {
+    let (mut connection, mut workspace) = (None, None);
+    if let Some(place) = place {
+        // A try that fails on the way is no finding.
+        let opened = Connection::open(place, &Events::default()).await;
+        connection = findings.check("GitHub", opened, |found| format!("signed in as {}", found.repository.viewer));
+        if let Some(connection) = &connection {
+            account(connection, place, findings).await;
+        }
+        let found = connection.as_ref().map_or_else(|| place.last_workspace(), |found| Ok(found.workspace.clone()));
+        workspace = findings.check("workspace", found, |workspace| workspace.state.display().to_string());
     }
-    let workspace = connection.as_ref().map_or_else(|| place.last_workspace(), |found| Ok(found.workspace.clone()));
-    let workspace = findings.check("workspace", workspace, |workspace| workspace.state.display().to_string());
     let lock = workspace.as_ref().and_then(|workspace| stored(workspace, findings));
 
     // A running bib's workspace, or the Go bib's, must be left as it is.
     let spare = tempfile::tempdir()?;
     let workspace = workspace.filter(|_| lock.is_some()).unwrap_or_else(|| Workspace::within(spare.path()));
-    let sandbox = place.sandbox(&workspace, &findings.events("sandbox")).await;
-    let agents = Agents::new(&place.settings);
-    let Some(sandbox) = findings.check("sandbox", sandbox, |sandbox| sandbox.kind().to_string()) else {
-        findings.check("agent", agents.all().await, |_| "installed; it cannot be tried without the sandbox".into());
-        return Ok(());
+    let events = findings.events("sandbox");
+    let sandbox = match place {
+        Some(place) => place.sandbox(&workspace, &events).await,
+        None => {
+            Sandbox::choose(settings.sandbox, &settings.allow, &workspace, &std::env::current_exe()?, &events).await
+        }
     };
-    if let Some(connection) = &connection
-        && let Err(error) = project(place, connection, &workspace, &sandbox, findings).await
+    let sandbox = findings.check("sandbox", sandbox, |sandbox| sandbox.kind().to_string());
+    if let (Some(place), Some(connection), Some(sandbox)) = (place, &connection, &sandbox)
+        && let Err(error) = project(place, connection, &workspace, sandbox, findings).await
     {
         findings.problem("clone", error);
     }
-    match agents.all().await {
-        Ok(agents) => {
-            for agent in agents {
-                findings.check("agent", try_agent(agent, &place.settings, &workspace, &sandbox).await, Clone::clone);
-            }
-        }
-        Err(error) => findings.problem("agent", error),
+    for agent in Agents::new(settings).each().await {
+        let tried = match (agent, &sandbox) {
+            (Ok(agent), Some(sandbox)) => try_agent(agent, settings, &workspace, sandbox).await,
+            (agent, _) => agent.map(|it| format!("`{}` is installed; without the sandbox it was not tried", it.name())),
+        };
+        findings.check("agent", tried, Clone::clone);
+    }
+    if let Some(program) = settings.notify.first() {
+        let missing = |_| Error::setup(format!("could not find `{program}`")).hint("install it, or mend `notify`");
+        findings.check("notify", which::which(program).map_err(missing), |path| path.display().to_string());
     }
     Ok(())
 }
 
 /// The token's rights, the repository's settings, and whose words count.
-async fn account(connection: &Connection, settings: &Settings, findings: &Findings) {
+async fn account(connection: &Connection, place: &Place, findings: &Findings) {
+    let settings = &place.settings;
     let Connection { github, repository, writers, base, .. } = connection;
     let source = github.token_source().await.unwrap_or_default();
     let scopes = findings.check("token", github.scopes().await, |scopes| match scopes {
         Some(scopes) => format!("from `{source}`, with the scopes {}", scopes.join(", ")),
-        None => format!("from `{source}`"),
+        None => format!(
+            "from `{source}`\nnot tried, since only a write would show it: whether it may write issues and pull requests"
+        ),
     });
     if scopes.flatten().is_some_and(|scopes| !scopes.iter().any(|scope| scope == "workflow")) {
         let lacking = Error::setup("without the `workflow` scope, a change to a workflow cannot be pushed");
@@ -85,15 +100,16 @@ async fn account(connection: &Connection, settings: &Settings, findings: &Findin
 
     let kind = if repository.is_private { "private" } else { "public" };
     let obstacle = repository.obstacle.clone().map_or(Ok(()), Err);
-    findings.check("settings", obstacle, |()| {
+    findings.check("repository", obstacle, |()| {
         format!("{kind}, takes issues and pull requests; the base branch is `{base}`")
     });
     if repository.default_branch.as_ref() != Some(base) {
         let unlinked = Error::setup(format!("`{base}` is not the default branch, so merging will close no issue"));
-        findings.warning("settings", unlinked.hint("close them by hand, or leave out `--branch`"));
+        findings.warning("repository", unlinked.hint("close them by hand, or leave out `--branch`"));
     }
 
     match writers {
+        None if place.is_addressed => findings.fine("rights", "no write access, so bib will work from a fork"),
         None => findings.problem("rights", connection.cannot_push()),
         Some(_) if repository.is_private => {
             findings.fine("trust", "everybody with access, since the repository is private")
@@ -206,5 +222,6 @@ async fn try_agent(
         .map(|(what, all)| crate::text::cut(&format!("\n{what}: {}", all.join(", ")), 400).into_owned())
         .collect();
     session.close().await;
-    Ok(format!("`{}` starts and opens a session{offers}", agent.name()))
+    let untried = "not tried: a prompt, at which some agents first show that they are signed out or out of quota";
+    Ok(format!("`{}` starts and opens a session{offers}\n{untried}", agent.name()))
 }

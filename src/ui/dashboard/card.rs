@@ -141,8 +141,15 @@ impl Card {
             url: one_line(job.url.as_ref().unwrap_or(&job.issue.html_url)),
             proof: job.evidence.as_ref().and_then(|evidence| evidence.proof),
             remark: remark.map(|remark| one_line(&text::cut(remark, REMARK_CHARS))).unwrap_or_default(),
-            can_approve: matches!(hold, Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing)),
-            can_retry: matches!(status, Status::Pending | Status::Blocked),
+            can_approve: matches!(
+                hold,
+                Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing | HoldReason::Plan { .. })
+            ),
+            can_retry: match hold {
+                Some(HoldReason::PullClosed | HoldReason::Answered) => false,
+                Some(_) => status != Status::Waiting,
+                None => matches!(status, Status::Pending | Status::Blocked),
+            },
             can_discard: matches!(standing.stage, Stage::Waiting | Stage::Queued),
             standing,
         });

@@ -36,6 +36,8 @@ pub enum Effect {
     Send(Directive),
     Open(IssueNumber),
     Quit,
+    /// Ctrl-C, which raw mode keeps the terminal from turning into a signal.
+    Interrupt,
 }
 
 /// A key that acts on the selected issue.
@@ -72,7 +74,7 @@ pub const ACTIONS: [Action; 6] = [
     Action {
         key: "a",
         name: "approve",
-        help: "approve and publish a change that waits",
+        help: "approve a plan, or publish a change that waits",
         applies: |card| card.live.is_none() && card.job.as_ref().is_some_and(|job| job.can_approve),
         effect: |issue| Effect::Send(Directive::Approve { issue, partial: false }),
     },
@@ -106,7 +108,8 @@ impl Focus {
     pub fn press(&mut self, key: KeyEvent, board: &Board) -> Option<Effect> {
         self.reply = None;
         if !(key.modifiers - KeyModifiers::SHIFT).is_empty() {
-            return (key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c')).then_some(Effect::Quit);
+            return (key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c'))
+                .then_some(Effect::Interrupt);
         }
         match (self.overlay, key.code) {
             (Some(Overlay::ConfirmDiscard(issue)), KeyCode::Char('y' | 'Y')) => {

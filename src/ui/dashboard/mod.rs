@@ -15,9 +15,10 @@ mod view;
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event as Input, KeyEventKind};
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +35,8 @@ use crate::model::IssueNumber;
 use crate::state::Store;
 
 const FRAME: Duration = Duration::from_millis(50);
+/// The answer to a key stands where the keys are listed.
+const REPLY_SHOWN: Duration = Duration::from_secs(5);
 
 pub struct Dashboard {
     shared: Arc<Shared>,
@@ -112,10 +115,11 @@ fn read_inputs() -> mpsc::Receiver<io::Result<Input>> {
 
 impl Shared {
     async fn paint(&self, mut screen: Screen, controls: &Controls) -> io::Result<()> {
-        let (mut inputs, mut focus) = (read_inputs(), Focus::default());
+        let (mut inputs, mut focus, mut pressed_at) = (read_inputs(), Focus::default(), Instant::now());
         while screen::is_taken() {
             focus.stopping = controls.quit.is_cancelled();
-            let clocks_run = self.draw(&mut screen, &mut focus)?;
+            focus.reply.take_if(|_| pressed_at.elapsed() > REPLY_SHOWN);
+            let clocks_run = self.draw(&mut screen, &mut focus)? || focus.reply.is_some();
             let next_frame = tokio::time::sleep(FRAME);
             let input = tokio::select! {
                 biased;
@@ -128,6 +132,7 @@ impl Shared {
             // Keys that are already waiting share a frame.
             for input in input.into_iter().chain(std::iter::from_fn(|| inputs.try_recv().ok())) {
                 self.handle(input?, &mut focus, controls);
+                pressed_at = Instant::now();
             }
             next_frame.await;
         }
@@ -148,7 +153,8 @@ impl Shared {
         let Input::Key(key) = input else { return };
         let effect = (key.kind == KeyEventKind::Press).then(|| focus.press(key, &lock(&self.board))).flatten();
         match effect {
-            Some(Effect::Quit) => controls.quit.cancel(),
+            Some(Effect::Interrupt) if controls.quit.is_cancelled() => _ = kill_process(getpid(), Signal::INT),
+            Some(Effect::Quit | Effect::Interrupt) => controls.quit.cancel(),
             Some(Effect::Send(directive)) => {
                 let refused = controls.directives.send(directive).is_err();
                 focus.reply = refused.then(|| "this run takes no requests".into()).or(focus.reply.take());

@@ -132,7 +132,7 @@ fn control_c_quits_from_anywhere() {
     let mut scene = Scene::busy();
     assert_eq!(scene.press("qjd"), [Effect::Quit]);
     let control_c = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
-    assert_eq!(scene.focus.press(control_c, &scene.board), Some(Effect::Quit));
+    assert_eq!(scene.focus.press(control_c, &scene.board), Some(Effect::Interrupt));
 }
 
 #[test]

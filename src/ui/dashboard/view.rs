@@ -235,7 +235,10 @@ fn hints<'a>(hints: impl IntoIterator<Item = (&'a str, &'a str)>) -> Line<'stati
 
 fn footer(card: Option<&Card>, focus: &Focus) -> Line<'static> {
     if focus.stopping {
-        return Line::styled(" stopping: ending agents and releasing claims…", style(Mark::Warning));
+        return Line::styled(
+            " stopping: ending agents and releasing claims… (Ctrl-C quits at once)",
+            style(Mark::Warning),
+        );
     }
     if let Some(reply) = &focus.reply {
         return Line::styled(format!(" {reply}"), style(Mark::Step));
