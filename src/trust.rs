@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 
 use crate::github::{Act, Comment, Thread};
-use crate::model::Login;
+use crate::model::{Login, Token};
 use crate::{marker, text};
 
 pub const ASK_LABEL: &str = "bib:ask";
@@ -34,42 +34,54 @@ pub enum Standing {
 }
 
 /// What a writer can tell bib with a comment that has a line starting `/bib`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Command {
-    /// Work on this, with any instructions.
-    Work(String),
-    Plan(String),
-    Ask(String),
-    Split(String),
-    Review(String),
+    /// Work on this. Any instructions are in the comment.
+    Work,
+    Plan,
+    Ask,
+    Split,
+    Review,
     Approve,
     Retry,
     Stop,
 }
 
+/// Words that leave a command what it is: "/bib please stop working on this".
+const PADDING: [&str; 17] = [
+    "please", "pls", "thanks", "thank", "you", "now", "again", "it", "this", "that", "the", "on", "work", "working",
+    "issue", "pr", "plan",
+];
+
 impl Command {
     /// Of several commands in one comment, the first counts.
     pub fn in_text(markdown: &str) -> Option<Self> {
-        let line = markdown.contains("/bib").then(|| text::commands(markdown))?.into_iter().next()?;
-        let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
-        // "/bib stop logging passwords" is a request, not a stop.
-        let stands_alone = line.lines().next().is_some_and(|first| first.trim_end() == word);
-        let rest = rest.trim().to_owned();
-        Some(match word.trim_end_matches(['.', ':', '!', ',']).to_lowercase().as_str() {
-            "plan" => Self::Plan(rest),
-            "ask" => Self::Ask(rest),
-            "split" if stands_alone => Self::Split(rest),
-            "review" if stands_alone => Self::Review(rest),
+        let source = markdown.contains("/bib").then(|| text::commands(markdown))?.into_iter().next()?;
+        let line = source.lines().next().unwrap_or_default().to_lowercase();
+        let clause = line.split([',', '.', ':', ';', '!', '?', '(', '—']).next().unwrap_or_default();
+        let words = clause.split_whitespace().take_while(|word| *word != "-");
+        let mut words = words.filter(|word| word.contains(char::is_alphanumeric)).skip_while(|word| *word == "please");
+        let verb = words.next().unwrap_or_default();
+        // "/bib stop logging passwords" is a request, and "/bib stop, this is wrong" is a stop.
+        let stands_alone = words.all(|word| PADDING.contains(&word));
+        // In "/bib retry.rs needs a test", the full stop ends no clause.
+        let is_file = line[clause.len()..].strip_prefix('.').is_some_and(|it| it.starts_with(char::is_alphanumeric));
+        Some(match verb {
+            _ if is_file && clause.ends_with(verb) => Self::Work,
+            "plan" => Self::Plan,
+            "ask" => Self::Ask,
+            "split" if stands_alone => Self::Split,
+            "review" if stands_alone => Self::Review,
             "approve" if stands_alone => Self::Approve,
             "retry" if stands_alone => Self::Retry,
             "stop" if stands_alone => Self::Stop,
-            _ => Self::Work(line),
+            _ => Self::Work,
         })
     }
 
     /// Whether it asks for the issue's text to be given to an agent.
-    fn vouches(&self) -> bool {
-        matches!(self, Self::Work(_) | Self::Plan(_) | Self::Ask(_) | Self::Split(_))
+    fn vouches(self) -> bool {
+        matches!(self, Self::Work | Self::Plan | Self::Ask | Self::Split)
     }
 }
 
@@ -94,10 +106,17 @@ impl Trust {
             || self.is_writer(comment.author.as_ref())
     }
 
-    /// The words of a comment that bib wrote, other than a claim. An app may repeat a stranger's text, marker
-    /// and all, so only bib's own account and writers will do.
-    pub fn note(&self, comment: &Comment) -> Option<(crate::model::Token, String)> {
-        marker::note(&comment.body).filter(|_| comment.viewer_did_author || self.is_writer(comment.author.as_ref()))
+    /// Whether what it says in bib's name may be believed. An app may repeat a stranger's text, marker and all,
+    /// or edit anybody's comment, so only bib's own account and writers will do.
+    pub fn may_speak_for_bib(&self, comment: &Comment) -> bool {
+        let is_untouched = comment.last_edited_at.is_none() || comment.editor == comment.author;
+        (comment.viewer_did_author || self.is_writer(comment.author.as_ref()))
+            && (is_untouched || self.is_writer(comment.editor.as_ref()))
+    }
+
+    /// The token and the words of a comment that bib wrote, other than a claim.
+    pub fn note(&self, comment: &Comment) -> Option<(Token, String)> {
+        marker::note(&comment.body).filter(|_| self.may_speak_for_bib(comment))
     }
 
     pub fn command(&self, comment: &Comment) -> Option<Command> {
@@ -115,7 +134,7 @@ impl Trust {
 
     /// `named_at` is when the operator named the issue.
     fn latest_vouch(&self, thread: &Thread, named_at: Option<Timestamp>) -> Option<Timestamp> {
-        let command = thread.comments.iter().rfind(|comment| self.command(comment).is_some_and(|c| c.vouches()));
+        let command = thread.comments.iter().rfind(|comment| self.command(comment).is_some_and(Command::vouches));
         command.map(|comment| comment.created_at).max(self.vouched_by_label_at(thread)).max(named_at)
     }
 
@@ -129,7 +148,12 @@ impl Trust {
         if thread.edits.iter().any(undoes_it) { Standing::Edited } else { Standing::Vouched }
     }
 
-    /// The comments that an agent may read. `answered_at` is when a writer last answered bib.
+    /// Whether an agent may read it with no vouch. On a pull request there are no vouches.
+    pub fn is_readable(&self, comment: &Comment) -> bool {
+        is_shown(comment) && (self.reads_everyone || self.is_writers_word(comment) || self.note(comment).is_some())
+    }
+
+    /// The comments on an issue that an agent may read. `answered_at` is when a writer last answered bib.
     pub fn discussion<'a>(
         &self,
         thread: &'a Thread,
@@ -137,16 +161,15 @@ impl Trust {
         answered_at: Option<Timestamp>,
     ) -> Vec<&'a Comment> {
         let vouched = self.latest_vouch(thread, named_at);
-        let counts = |comment: &&Comment| {
+        let is_vouched = |comment: &Comment| {
             let precedes = |time: Option<Timestamp>| time.is_some_and(|time| comment.written_at() < time);
             let is_reporters = comment.author.is_some() && comment.author == thread.opened.by;
-            self.reads_everyone
-                || self.is_writers_word(comment)
-                || self.note(comment).is_some()
-                || precedes(vouched)
-                || (is_reporters && precedes(answered_at))
+            is_shown(comment) && (precedes(vouched) || (is_reporters && precedes(answered_at)))
         };
-        let is_shown = |comment: &&Comment| !comment.is_minimized && marker::claim(&comment.body).is_none();
-        thread.comments.iter().filter(is_shown).filter(counts).collect()
+        thread.comments.iter().filter(|comment| self.is_readable(comment) || is_vouched(comment)).collect()
     }
+}
+
+fn is_shown(comment: &Comment) -> bool {
+    !comment.is_minimized && marker::claim(&comment.body).is_none()
 }

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::GitHub;
-use super::graphql::{Connection, InRepository, document, items};
+use super::graphql::{Connection, InRepository, actor, document, items};
 use super::thread::{Comment, MORE_COMMENTS, Named};
 use super::transport::Call;
 use crate::error::Result;
-use crate::model::{Branch, CommitId, PullNumber, PullState, RepoName, ReviewPlace};
+use crate::model::{Branch, CommitId, Login, PullNumber, PullState, RepoName, ReviewPlace};
 
 /// A pull request from a branch that has one of bib's names. It may still be anybody's.
 #[derive(Debug, Clone, Deserialize)]
@@ -20,6 +20,11 @@ pub struct BranchPull {
     pub url: String,
     pub state: PullState,
     pub body: String,
+    /// Absent when the account is gone, and for one that bib has just opened.
+    #[serde(deserialize_with = "actor")]
+    pub author: Option<Login>,
+    pub created_at: Timestamp,
+    pub closed_at: Option<Timestamp>,
     #[serde(rename = "headRefName")]
     pub branch: Branch,
     #[serde(rename = "headRefOid")]
@@ -247,6 +252,9 @@ impl GitHub {
             url: created.html_url,
             state: PullState::Open,
             body: created.body.unwrap_or_default(),
+            author: None,
+            created_at: self.now(),
+            closed_at: None,
             branch: created.head.r#ref,
             head: created.head.sha,
             base: created.base.r#ref,

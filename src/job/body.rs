@@ -40,8 +40,9 @@ pub fn write(job: &Job, repo: &RepoName, publisher: &Publisher) -> String {
 /// Replaces the warning and the findings in `body`, and leaves all else as people have made it.
 pub fn refresh(body: &str, job: &Job, publisher: &Publisher) -> String {
     let kept: String = body.split_inclusive('\n').filter(|line| !line.trim_end().ends_with(WARNING)).collect();
+    // With a marker lost to an edit, only a start and an end that have nothing of the kind between them are a pair.
     let around =
-        kept.split_once(EVIDENCE_START).and_then(|(before, rest)| Some((before, rest.split_once(EVIDENCE_END)?.1)));
+        kept.rsplit_once(EVIDENCE_START).and_then(|(before, rest)| Some((before, rest.split_once(EVIDENCE_END)?.1)));
     let refreshed = match around {
         Some((before, after)) => format!("{before}{}{after}", findings(job, publisher)),
         None => format!("{}\n\n{}\n", kept.trim_end(), findings(job, publisher)),

@@ -8,13 +8,15 @@ use minijinja::{Environment, Value, context};
 use serde::Serialize;
 
 use super::Desk;
+use super::notes::HOW_TO_APPROVE;
 use super::policy::Setback;
 use crate::error::Result;
 use crate::gate::Change;
 use crate::git::{History, Tips};
 use crate::github::{Comment, RemarkKind};
-use crate::model::{Attempt, CommitId, Job, Planning, RedJob, Task};
+use crate::model::{Attempt, ClaimStatus, CommitId, Job, Planning, RedJob, Request, Task};
 use crate::queue::PullView;
+use crate::trust::Trust;
 use crate::{marker, text};
 
 const MAX_DISCUSSION: usize = 150_000;
@@ -31,7 +33,7 @@ static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut prompts = Environment::new();
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
     prompts.set_syntax(syntax.expect("the delimiters are the default ones"));
-    prompts.add_filter("fenced", |data: &str| text::fenced(data));
+    prompts.add_filter("fenced", |data: &str| text::fenced(data.trim_end()));
     prompts.add_filter("code", |data: &str| text::code(data));
     for (name, source) in
         prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "issue", "committing")
@@ -54,12 +56,17 @@ struct Said {
 }
 
 impl Said {
-    fn new(comment: &Comment, place: Option<String>) -> Self {
-        let (author, words) = match marker::note(&comment.body).filter(|_| comment.viewer_did_author) {
-            Some((_, words)) => ("bib".to_owned(), words),
-            None => (comment.author.as_ref().map_or("ghost".to_owned(), ToString::to_string), comment.body.clone()),
+    /// `None` if it has no words, or is among the `requests`, which the brief gives apart.
+    fn new(comment: &Comment, place: Option<String>, trust: &Trust, requests: &[Request]) -> Option<Self> {
+        let login = comment.author.as_ref().map_or("ghost".to_owned(), ToString::to_string);
+        let (author, words) = match trust.note(comment) {
+            Some((_, words)) => ("bib, for an agent like you".to_owned(), text::visible(&words)),
+            None if trust.is_writers_word(comment) => (format!("{login}, a maintainer"), text::visible(&comment.body)),
+            None => (login, text::visible(&comment.body)),
         };
-        Self { author, place, text: text::head_and_tail(&text::visible(&words), MAX_COMMENT).into_owned() }
+        let is_request = requests.iter().any(|it| Some(&it.author) == comment.author.as_ref() && it.text == words);
+        let text = text::head_and_tail(&words, MAX_COMMENT).into_owned();
+        (!is_request && !text.trim().is_empty()).then_some(Self { author, place, text })
     }
 }
 
@@ -85,11 +92,16 @@ impl Discussion {
 }
 
 /// The facts that every brief has. The issue's text is there only if it was vouched for.
-fn common(desk: &Desk, job: &Job, commit: &CommitId) -> Result<Value> {
+fn common(desk: &Desk, job: &Job, commit: &CommitId, requests: &[Request]) -> Result<Value> {
     let (thread, trust, history) = (desk.thread(), &desk.rules.trust, desk.cx.mirror.history());
+    let approved_plan = |comment: &Comment| {
+        let (token, words) = trust.note(comment)?;
+        (job.progress.plan == Planning::Approved(token)).then(|| text::visible(&words.replace(HOW_TO_APPROVE, "")))
+    };
+    let plan = thread.comments.iter().find_map(approved_plan);
     let comments = trust.discussion(&thread, job.progress.named_at, job.progress.answered_at);
-    let plan = thread.comments.iter().filter_map(|comment| trust.note(comment));
-    let plan = { plan }.find(|(token, _)| job.progress.plan == Planning::Approved(token.clone())).map(|(_, plan)| plan);
+    let comments = comments.into_iter().filter(|comment| approved_plan(comment).is_none());
+    let said = comments.filter_map(|comment| Said::new(comment, None, trust, requests));
     let mut instruction_files = desk.cx.settings.instruction_files.clone();
     instruction_files.retain(|path| history.file(commit, path).is_ok_and(|file| file.is_some()));
     Ok(context! {
@@ -97,8 +109,8 @@ fn common(desk: &Desk, job: &Job, commit: &CommitId) -> Result<Value> {
         number => desk.issue.0,
         title => job.vouched.then(|| text::visible(&job.issue.title)),
         body => job.vouched.then(|| text::visible(&job.issue.body)),
-        discussion => Serde(Discussion::new(comments.into_iter().map(|comment| Said::new(comment, None)).collect())),
-        plan => plan.map(|plan| text::visible(&plan)),
+        discussion => Serde(Discussion::new(said.collect())),
+        plan => plan.as_deref().map(|plan| plan.trim().trim_end_matches("---").trim_end()),
         instruction_files => Serde(instruction_files),
         branch => job.branch.as_str(),
         base_branch => desk.rules.base.as_str(),
@@ -115,14 +127,14 @@ pub async fn for_author(
     let (job, history) = (desk.job(), desk.cx.mirror.history());
     let base = job.base.as_ref().filter(|_| attempt.task.commits()).unwrap_or(&tips.base);
     let mut facts = vec![
-        common(desk, &job, base)?,
-        context! { requests => Serde(&attempt.requests), pull => pull.map(|pull| about_pull(desk, pull)) },
+        common(desk, &job, base, &attempt.requests)?,
+        context! { requests => Serde(&attempt.requests), pull => pull.map(|pull| about_pull(desk, pull, &attempt.requests)) },
     ];
     if attempt.task.commits() {
         facts.push(context! {
             checks => Serde(desk.cx.gate.plan(base)?.describe()),
             subjects => history.subjects(base, 8)?.join("\n"),
-            failure => job.failure.as_deref().map(|failure| text::head_and_tail(failure, MAX_COMMENT).into_owned()),
+            failure => last_failure(desk, &job),
             has_earlier_work => !job.turns.is_empty() || job.progress.tries > 0 || tips.branch.is_some(),
         });
     }
@@ -132,8 +144,9 @@ pub async fn for_author(
             "fix"
         }
         Task::FollowUp { red, conflict } => {
+            let knows_issue = is_resumed && desk.thread().edits.is_empty();
             let red = futures_util::future::join_all(red.iter().take(MAX_RED_JOBS).map(|job| red_job(desk, job))).await;
-            facts.push(context! { red, conflict => conflict.then(|| tips.base.as_str()), is_resumed });
+            facts.push(context! { red, conflict => conflict.then(|| tips.base.as_str()), knows_issue });
             "follow_up"
         }
         Task::Review => {
@@ -151,7 +164,7 @@ pub async fn for_author(
 
 pub fn for_reviewer(desk: &Desk, change: &Change) -> Result<String> {
     let diff = diff(&desk.cx.mirror.history(), &change.base, &change.head)?;
-    Ok(render("review", minijinja::value::merge_maps([common(desk, &desk.job(), &change.base)?, diff])))
+    Ok(render("review", minijinja::value::merge_maps([common(desk, &desk.job(), &change.base, &[])?, diff])))
 }
 
 pub fn repair(Setback { failure, .. }: &Setback, task: &Task) -> String {
@@ -165,18 +178,27 @@ fn diff(history: &History, base: &CommitId, head: &CommitId) -> Result<Value> {
     Ok(context! { diff => history.patch(base, head, MAX_DIFF)?, diff_base => base.as_str() })
 }
 
-/// Strangers' remarks on a pull request are never passed on: nobody vouches for those.
-fn about_pull(desk: &Desk, pull: &PullView) -> Value {
+/// Why the last attempt came to nothing. A machine that did not make it has only what its claim said.
+fn last_failure(desk: &Desk, job: &Job) -> Option<String> {
+    let told = || {
+        let thread = desk.thread();
+        let claims = thread.comments.iter().filter(|comment| desk.rules.trust.may_speak_for_bib(comment));
+        let ended = claims.filter_map(|it| marker::claim(&it.body)).rfind(|it| it.status == ClaimStatus::Released)?;
+        ended.detail.filter(|_| job.pull.is_none() && ended.job.is_some_and(|record| record.tries > 0))
+    };
+    job.failure.clone().or_else(told).map(|failure| text::head_and_tail(&failure, MAX_COMMENT).into_owned())
+}
+
+fn about_pull(desk: &Desk, pull: &PullView, requests: &[Request]) -> Value {
     let trust = &desk.rules.trust;
-    let counts =
-        |comment: &Comment| trust.reads_everyone || trust.is_writers_word(comment) || trust.note(comment).is_some();
-    let remarks =
-        pull.facts.remarks.iter().filter(|remark| counts(&remark.comment) && !remark.comment.body.trim().is_empty());
-    let said = remarks.map(|remark| match &remark.kind {
-        RemarkKind::InThread { place, .. } => {
-            Said::new(&remark.comment, Some(format!("{}:{}", place.path, place.line.unwrap_or(1))))
-        }
-        _ => Said::new(&remark.comment, None),
+    let said = pull.facts.remarks.iter().filter(|remark| trust.is_readable(&remark.comment)).filter_map(|remark| {
+        let place = match &remark.kind {
+            RemarkKind::InThread { place, .. } => {
+                Some(place.line.map_or(place.path.clone(), |line| format!("{}:{line}", place.path)))
+            }
+            _ => None,
+        };
+        Said::new(&remark.comment, place, trust, requests)
     });
     context! {
         text => text::visible(&format!("{}\n\n{}", pull.facts.title, pull.facts.body)),

@@ -14,6 +14,9 @@ pub const WAITING: &str = "I am waiting for a maintainer; see my comment below."
 pub const OVER_BUDGET: &str = "The budget for this issue is spent. A maintainer's `/bib retry` gives it a new one.";
 pub const STOPPED: &str = "My operator stopped this work.";
 pub const REFUSED: &str = "I met an obstacle that trying again will not clear. My operator's log has the cause.";
+/// Ends a plan's comment, and is no part of the plan.
+pub const HOW_TO_APPROVE: &str = "Maintainers: edit this comment as you like. Reply `/bib approve`, or add the label \
+    `bib:approved`, and I carry it out as it then reads. `/bib plan` followed by advice gets you another.";
 const RESUMES: &str = "A reply from a maintainer resumes the work.";
 
 pub fn said(task: &Task, receipt: &Receipt, publisher: &Publisher) -> String {
@@ -24,15 +27,13 @@ pub fn said(task: &Task, receipt: &Receipt, publisher: &Publisher) -> String {
     match (task, receipt.status) {
         (_, ReceiptStatus::Blocked) => format!("**I could not do this.**\n\n{detail}\n\n{go_on}"),
         (_, ReceiptStatus::Question) => {
-            let options = receipt.options.iter().take(20).map(|option| format!("\n- {}", publisher.line(option, 500)));
-            let default = receipt.default.iter().map(|it| format!("\n\nI would choose: {}", publisher.line(it, 500)));
-            let choices: String = options.chain(default).collect();
-            format!("**A question before I go on**\n\n{detail}\n{choices}\n\n{go_on}")
+            let options = receipt.options.iter().take(20).map(|option| format!("- {}", publisher.line(option, 500)));
+            let options = options.collect::<Vec<_>>().join("\n");
+            let default = receipt.default.as_ref().map(|it| format!("I would choose: {}", publisher.line(it, 500)));
+            let parts = ["**A question before I go on**", &detail, &options, &default.unwrap_or_default(), go_on];
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
         }
-        (Task::Plan, _) => format!(
-            "**Plan**\n\n{detail}\n\n---\nMaintainers: edit this comment as you like. \
-             Reply `/bib approve`, or add the label `bib:approved`, and I carry it out as it then reads."
-        ),
+        (Task::Plan, _) => format!("**Plan**\n\n{detail}\n\n---\n{HOW_TO_APPROVE}"),
         (Task::Split, _) => format!("**A way to split this issue**\n\n{detail}"),
         (Task::Review, ReceiptStatus::Approve) => format!("**An agent's review: no objection**\n\n{detail}"),
         (Task::Review, ReceiptStatus::Changes) => format!("**An agent's review: it needs changes**\n\n{detail}"),
@@ -68,7 +69,7 @@ pub fn held(reason: &HoldReason, why: &str) -> String {
         HoldReason::SensitiveChange => "A maintainer's `/bib approve`, or my operator, publishes it.",
         _ => "My operator decides whether to publish it.",
     };
-    format!("I have a change that passed my checks. It waits because {why}. {who}")
+    format!("I have a change ready, and have not pushed it, because {why}. {who}")
 }
 
 pub fn rejected(finding: &str, publisher: &Publisher) -> String {
@@ -82,12 +83,13 @@ pub fn failed(cause: &str, tries: u32, attempts: u32) -> String {
 }
 
 pub fn gave_up(cause: &str) -> String {
-    format!("I could not finish this: {cause}. Ask me again with `/bib` and any advice.")
+    format!("I could not finish this: {cause}. A maintainer's `/bib`, with any advice, has me try again.")
 }
 
 pub fn hand_over(rounds: u32) -> String {
+    let tried = if rounds == 1 { "once".into() } else { format!("{rounds} times") };
     format!(
-        "This pull request needs a person: CI is red or it conflicts with its base, and I have had my {rounds} \
-         rounds at that. A review, or `/bib` followed by a request, sets me going again."
+        "This pull request needs a person: CI is red or it conflicts with its base, and I have stepped in unasked \
+         {tried}, which is my limit. A maintainer's review, or `/bib` followed by a request, sets me going again."
     )
 }

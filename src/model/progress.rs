@@ -52,7 +52,8 @@ pub struct Progress {
     /// When a writer last answered bib. The reporter's comments up to then come along.
     #[serde(skip_serializing_if = "is_default")]
     pub answered_at: Option<Timestamp>,
-    /// Unprompted rounds on the pull request since a writer last asked for something.
+    /// Turns taken unasked since a writer last asked for something: rounds on the pull request, or before there
+    /// is one, defaults taken for unanswered questions.
     #[serde(skip_serializing_if = "is_default")]
     pub rounds: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -132,6 +133,16 @@ pub struct Handled {
     /// The base tip whose conflict has had a round.
     #[serde(skip_serializing_if = "is_default")]
     pub conflicting_base: Option<CommitId>,
+}
+
+impl Handled {
+    /// Takes in the words and labels that `other` has acted on.
+    pub fn absorb(&mut self, other: &Self) {
+        for (ours, theirs) in [(&mut self.issue, &other.issue), (&mut self.pull, &other.pull)] {
+            theirs.ids.iter().for_each(|id| ours.advance(*id, theirs.at));
+        }
+        self.ask_label = self.ask_label.max(other.ask_label);
+    }
 }
 
 /// A place in a discussion. Ids do not order reviews against comments, and times tie within a second,

@@ -4,7 +4,7 @@ use super::{Pass, Rules};
 use crate::config::{ExistingPulls, Skip};
 use crate::github::{Comment, Linked, LinkedPull, Summary, Thread};
 use crate::model::{HoldReason, IssueState, Job, Label, Task};
-use crate::trust::{Command, Standing};
+use crate::trust::{ASK_LABEL, Command, Standing};
 
 fn has(labels: &[Label], name: &str) -> bool {
     labels.iter().any(|label| label.is(name))
@@ -29,9 +29,11 @@ fn labelled(labels: &[Label], rules: &Rules) -> Result<(), Pass> {
 pub fn screen(summary: &Summary, rules: &Rules) -> Result<(), Pass> {
     barred(summary.locked, &summary.labels, rules)?;
     match (summary.linked, rules.settings.existing_pulls) {
+        _ if has(&summary.labels, ASK_LABEL) => {}
         (Linked::Closing, _) | (Linked::Mention, ExistingPulls::Any) => return Err(Pass::HasPull(None)),
-        _ => labelled(&summary.labels, rules)?,
+        _ => {}
     }
+    labelled(&summary.labels, rules)?;
     let trust = &rules.trust;
     let may_be_vouched = trust.reads_everyone
         || trust.is_writer(summary.author.as_ref())
@@ -48,7 +50,7 @@ pub fn accessible(thread: &Thread, rules: &Rules) -> Result<(), Pass> {
 
 /// Whether a writer has ever asked for work by command, which takes the place of labels.
 fn is_commanded(thread: &Thread, rules: &Rules) -> bool {
-    let starts_work = |comment| matches!(rules.trust.command(comment), Some(Command::Work(_) | Command::Plan(_)));
+    let starts_work = |comment| matches!(rules.trust.command(comment), Some(Command::Work | Command::Plan));
     thread.comments.iter().any(starts_work)
 }
 
@@ -88,9 +90,9 @@ pub fn unattended(thread: &Thread, rules: &Rules) -> Result<(), Pass> {
     }
 }
 
-/// A writer's last word to bib, among `comments`, is `stop`.
-pub fn is_stopped<'a>(comments: impl DoubleEndedIterator<Item = &'a Comment>, rules: &Rules) -> bool {
-    comments.rev().find_map(|comment| rules.trust.command(comment)) == Some(Command::Stop)
+/// Whether a writer says `stop` in any of `comments`. What follows a stop starts anew, and does not undo it.
+pub fn is_stopped<'a>(mut comments: impl Iterator<Item = &'a Comment>, rules: &Rules) -> bool {
+    comments.any(|comment| rules.trust.command(comment) == Some(Command::Stop))
 }
 
 /// Why the job's attempt should not go on, if there is a reason. A stranger's edit is none, since the agent
@@ -101,10 +103,10 @@ pub fn objection(job: &Job, thread: &Thread, rules: &Rules) -> Result<(), Pass> 
     if is_stopped(thread.comments.iter().filter(unhandled), rules) {
         return Err(Pass::held(HoldReason::Stopped));
     }
-    if !job.attempt.as_ref().is_some_and(|attempt| matches!(attempt.task, Task::Fix | Task::Plan)) {
-        return Ok(());
+    match job.attempt.as_ref().map(|attempt| &attempt.task) {
+        Some(Task::Fix | Task::Plan) => untaken(job, thread, rules).and_then(|()| selected(thread, rules))?,
+        Some(Task::Ask | Task::Split) if job.open_pull().is_none() => {}
+        _ => return Ok(()),
     }
-    untaken(job, thread, rules)?;
-    selected(thread, rules)?;
     vouched(job, thread, rules).or_else(|pass| if pass == Pass::EditedSinceVouch { Ok(()) } else { Err(pass) })
 }

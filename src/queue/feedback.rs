@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Pass, Rules};
 use crate::github::{CiJob, CiState, Comment, PullFacts, Remark, RemarkKind, ReviewState, Thread};
-use crate::model::{Attempt, Handled, HoldReason, Job, Reaction, RedJob, Request, ReviewPlace, Task, Write};
+use crate::model::{Attempt, Handled, HoldReason, Job, Reaction, RedJob, Request, Task, Write};
 use crate::trust::Command;
 use crate::{marker, text};
 
@@ -58,18 +58,44 @@ impl Signal<'_> {
         can_react.then_some(Write::React { comment: self.comment.id, in_review, reaction })
     }
 
+    /// A command with nothing else in its comment.
+    pub fn is_bare(&self) -> bool {
+        let own_words = if self.command == Command::Work { 1 } else { 2 };
+        self.is_typed && self.comment.body.split_whitespace().count() <= own_words
+    }
+
     pub fn request(&self) -> Option<Request> {
-        let thread: Option<ReviewPlace> = match self.on_pull {
+        let thread = match self.on_pull {
             Some(RemarkKind::InThread { place, .. }) => Some(place.clone()),
             _ => None,
         };
-        Some(Request { author: self.comment.author.clone()?, text: text::visible(&self.comment.body), thread })
+        // "/bib" alone in a thread asks for what the thread says.
+        request(self.comment).filter(|_| thread.is_some() || !self.is_bare()).map(|it| Request { thread, ..it })
+    }
+}
+
+pub fn request(comment: &Comment) -> Option<Request> {
+    Some(Request { author: comment.author.clone()?, text: text::visible(&comment.body), thread: None })
+}
+
+/// What has been acted on, or is by the job's attempt.
+pub fn taken_up(job: &Job) -> Handled {
+    let mut handled = job.progress.handled.clone();
+    job.attempt.iter().for_each(|attempt| handled.absorb(&attempt.handles));
+    handled
+}
+
+/// Makes sure that nothing comes of these signals, now or once the job's attempt has ended.
+pub fn dismiss(job: &mut Job, signals: &[Signal]) {
+    for signal in signals {
+        signal.mark(&mut job.progress.handled);
+        job.attempt.iter_mut().for_each(|attempt| signal.mark(&mut attempt.handles));
     }
 }
 
 /// Oldest first.
 pub fn signals<'a>(job: &Job, thread: &'a Thread, pull: Option<&'a PullView>, rules: &Rules) -> Vec<Signal<'a>> {
-    let handled = &job.progress.handled;
+    let handled = taken_up(job);
     let on_issue = thread.comments.iter().filter(|comment| !handled.issue.covers(comment.id, comment.created_at));
     let on_issue = on_issue.filter_map(|comment| {
         Some(Signal { comment, on_pull: None, command: rules.trust.command(comment)?, is_typed: true })
@@ -100,7 +126,7 @@ fn signal<'a>(Remark { comment, kind }: &'a Remark, rules: &Rules) -> Option<Sig
     (is_feedback && !comment.body.trim().is_empty() && rules.trust.is_writers_word(comment)).then(|| Signal {
         comment,
         on_pull: Some(kind),
-        command: Command::Work(String::new()),
+        command: Command::Work,
         is_typed: false,
     })
 }
@@ -109,7 +135,7 @@ fn signal<'a>(Remark { comment, kind }: &'a Remark, rules: &Rules) -> Option<Sig
 pub fn dismiss_stop(job: &mut Job, thread: &Thread, pull: Option<&PullView>, rules: &Rules) {
     let signals = signals(job, thread, pull, rules);
     let through = signals.iter().rposition(|signal| signal.command == Command::Stop).map_or(0, |stop| stop + 1);
-    signals[..through].iter().for_each(|signal| signal.mark(&mut job.progress.handled));
+    dismiss(job, &signals[..through]);
 }
 
 /// A round that mends whatever is wrong with the pull request and has not had a round yet.
@@ -155,6 +181,7 @@ pub fn answers<'a>(job: &Job, thread: &'a Thread, rules: &Rules) -> Vec<&'a Comm
     // The hold's time has a fraction, which a comment's lacks.
     let is_answer = |comment: &&Comment| {
         comment.created_at.as_second() >= hold.since.as_second()
+            && Some(comment.created_at) > job.progress.answered_at
             && rules.trust.is_writers_word(comment)
             && Command::in_text(&comment.body).is_none()
     };

@@ -45,7 +45,9 @@ fn adopt(job: &mut Job, record: &Progress, rules: &Rules, now: Timestamp) {
         job.leave_branch(&rules.base);
     }
     // A commit that is only waiting to be published is still good if the other instance got nowhere.
-    job.attempt.take_if(|attempt| record.status != Status::Pending || attempt.step == Step::Agent);
+    let got_nowhere = record.status == Status::Pending || (record.hold.is_some() && record.hold == earlier.hold);
+    job.attempt.take_if(|attempt| !got_nowhere || attempt.step == Step::Agent);
+    job.attempt.iter_mut().for_each(|attempt| attempt.handles.absorb(&record.handled));
     job.tell(now, format!("took over from a claim on GitHub that the job is {}", record.status));
 }
 
@@ -65,7 +67,7 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
         PullState::Merged | PullState::Closed => is_about_it(&attempt.task),
     };
     if let Some(ended) = job.attempt.take_if(is_over) {
-        job.progress.hold = None;
+        (job.progress.hold, job.progress.rounds) = (None, 0);
         if ended.task == Task::Fix && matches!(ended.step, Step::Publish { .. }) {
             job.progress.tries += 1;
             (job.progress.handled, job.failure) = (ended.handles, None);
@@ -76,7 +78,10 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
     progress.retry_at = None;
     match (pull.state, progress.hold.as_ref().map(|hold| &hold.reason)) {
         (PullState::Open, Some(HoldReason::SensitiveChange | HoldReason::ManualPublishing)) => {}
-        (PullState::Open, Some(HoldReason::RoundsSpent | HoldReason::Budget | HoldReason::Refused)) => {
+        (
+            PullState::Open,
+            Some(HoldReason::RoundsSpent | HoldReason::Budget | HoldReason::Refused | HoldReason::Stopped),
+        ) => {
             progress.status = Status::Submitted;
         }
         (PullState::Open | PullState::Merged, _) => (progress.status, progress.hold) = (Status::Submitted, None),

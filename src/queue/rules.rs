@@ -49,11 +49,16 @@ impl Rules {
         Board::read(thread, &self.trust, &self.names)
     }
 
-    /// The issue that `pull` is bib's pull request for. Marker, branch, base and repository must all agree.
+    /// The issue that `pull` is bib's pull request for. Author, marker, branch, base and repository must agree.
     pub fn issue_of(&self, pull: &BranchPull) -> Option<IssueNumber> {
+        // Anybody who can read a repository can open a pull request from one of its branches.
+        let is_instances =
+            pull.author.as_ref().is_some_and(Login::is_app) || self.trust.is_writer(pull.author.as_ref());
         let is_from_here = match self.from_fork {
             true => pull.viewer_did_author,
-            false => pull.head_repo().is_some_and(|repo| self.names.contains(repo)),
+            false => {
+                (pull.viewer_did_author || is_instances) && pull.head_repo().is_some_and(|it| self.names.contains(it))
+            }
         };
         let issue = marker::pull_issue(&pull.body, &self.names);
         issue.filter(|_| issue == pull.branch.issue() && pull.base == self.base && is_from_here)

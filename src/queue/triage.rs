@@ -1,7 +1,7 @@
 //! Decides what, if anything, to do about one issue.
 //!
-//! In order: what bars the issue, a writer's command, an attempt to resume, bib's pull request, whatever the
-//! job is waiting for, and last a new start.
+//! In order: what bars the issue, an attempt to resume, a writer's command, the label that asks a question,
+//! bib's pull request, whatever the job is waiting for, and last a new start.
 
 use jiff::Timestamp;
 
@@ -10,10 +10,12 @@ use super::feedback::{self, PullView, Signal};
 use super::{Pass, Rules};
 use crate::github::{Comment, Thread};
 use crate::model::{
-    Approval, Attempt, HoldReason, Job, Planning, PullState, Reaction, Request, Status, Step, Task, Token, Write,
+    Approval, Attempt, Hold, HoldReason, Job, Planning, PullState, Reaction, Request, Status, Step, Task, Token, Write,
 };
-use crate::text;
 use crate::trust::{APPROVED_LABEL, ASK_LABEL, Command, PLAN_LABEL};
+
+/// An agent that meets every default with another question would otherwise never stop.
+const MAX_DEFAULTS: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verdict {
@@ -57,132 +59,131 @@ impl Triage<'_> {
         // A stop voids all that came before it.
         let stop = signals.iter().rposition(|signal| signal.command == Command::Stop);
         reactions.extend(stop.and_then(|stop| signals[stop].reaction(Reaction::Eyes)));
-        let resumes = job.attempt.is_some() && job.progress.hold.is_none();
-        for next in stop.map_or(0, |stop| stop + 1)..signals.len() {
-            if resumes && stop.is_none() {
-                break;
-            }
-            match self.obey(&signals, next)? {
-                Some(job) => return Ok(job),
-                None => reactions.extend(signals[next].reaction(Reaction::Confused)),
-            }
-        }
-        if stop.is_some() {
-            return Err(Pass::held(HoldReason::Stopped));
-        }
+        let objected = match stop {
+            Some(_) => Some(Pass::held(HoldReason::Stopped)),
+            None if is_interrupted(job) => match objection(job, thread, rules) {
+                Ok(()) => return Ok(under_way(job.clone())),
+                Err(pass) => Some(pass),
+            },
+            None => None,
+        };
 
-        if resumes {
-            objection(job, thread, rules)?;
-            let mut job = job.clone();
-            job.progress.status = if job.pull.is_some() { job.progress.status } else { Status::Pending };
-            return Ok(job);
-        }
-        match (job.pull.as_ref().map(|pull| pull.state), pull) {
-            (Some(PullState::Open), Some(pull)) => {
-                let mut job = job.clone();
-                let attempt = feedback::unprompted(&job, pull, rules, now)?;
-                job.progress.rounds += u32::from(attempt.task != Task::HandOver);
-                Ok(Job { attempt: Some(attempt), ..job })
+        let mut refusal = None;
+        for next in stop.map_or(0, |stop| stop + 1)..signals.len() {
+            match self.obey(&signals, next) {
+                Ok(job) => return Ok(job),
+                Err(reason) => refusal = reason.or(refusal),
             }
-            (Some(PullState::Open), None) => Err(Pass::InReview { until: None }),
-            (Some(PullState::Merged), _) => Err(Pass::Merged),
-            (Some(PullState::Closed), _) => Err(Pass::held(HoldReason::PullClosed)),
-            (None, _) => self.unbidden(),
+            reactions.extend(signals[next].reaction(Reaction::Confused));
         }
+        objected.map_or(Ok(()), Err)?;
+        let mut job = self.uncommanded().map_err(|pass| refusal.unwrap_or(pass))?;
+        // A command that did not apply must not lie in wait for the day that it does.
+        feedback::dismiss(&mut job, &signals);
+        Ok(job)
     }
 
-    /// Carries out `signals[next]`, together with the requests that directly follow it. `None` if it does not apply.
-    fn obey(&self, signals: &[Signal], next: usize) -> Result<Option<Job>, Pass> {
-        let is_request = |signal: &&Signal| matches!(signal.command, Command::Work(_) | Command::Retry);
+    /// Carries out `signals[next]`, together with the requests that directly follow a request.
+    fn obey(&self, signals: &[Signal], next: usize) -> Obeyed {
+        let is_request = |signal: &&Signal| matches!(signal.command, Command::Work | Command::Retry);
         let count = signals[next..].iter().take_while(is_request).count().max(1);
-        let taken = &signals[next..next + count];
-        let Some(mut job) = self.commanded(taken)? else { return Ok(None) };
+        let (void, taken) = (&signals[..next], &signals[next..next + count]);
+        let mut job = self.job.clone();
+        job.progress.handled = feedback::taken_up(&job);
+        feedback::dismiss(&mut job, void);
+        let mut job = self.commanded(job, taken)?;
 
         let attempt = job.attempt.as_mut().expect("a command makes an attempt");
-        signals[..next].iter().for_each(|void| void.mark(&mut job.progress.handled));
-        signals[..next + count].iter().for_each(|signal| signal.mark(&mut attempt.handles));
-        let has_words = |signal: &&Signal| !matches!(signal.command, Command::Approve | Command::Retry);
-        attempt.requests.extend(taken.iter().filter(has_words).filter_map(Signal::request));
+        taken.iter().for_each(|signal| signal.mark(&mut attempt.handles));
+        attempt.requests.extend(taken.iter().filter_map(Signal::request));
         attempt.on_pull |= taken[0].on_pull.is_some();
+        if is_aside(&attempt.task) && job.hold().is_none() && void.iter().any(|it| it.command == Command::Stop) {
+            // Asking what went wrong does not set bib going again.
+            job.progress.hold = Some(Hold { reason: HoldReason::Stopped, since: self.now });
+            job.progress.status = if job.pull.is_some() { job.progress.status } else { Status::Blocked };
+        }
         job.outbox.extend(taken.iter().filter_map(|signal| signal.reaction(Reaction::Eyes)));
-        Ok(Some(job))
+        Ok(job)
     }
 
-    fn commanded(&self, taken: &[Signal]) -> Result<Option<Job>, Pass> {
+    fn commanded(&self, mut job: Job, taken: &[Signal]) -> Obeyed {
+        let Self { thread, rules, .. } = *self;
         let (first, last) = (&taken[0], taken[taken.len() - 1].comment);
-        let mut job = self.job.clone();
-        let is_open = job.open_pull().is_some();
+        let (is_open, has_result) = (job.open_pull().is_some(), job.attempt.as_ref().is_some_and(Attempt::has_result));
         if taken.iter().any(|signal| signal.command == Command::Retry) {
             job.retry();
         }
-        let aside = |task, job: Job| Job { attempt: Some(Attempt::new(task, job.progress.handled.clone())), ..job };
-        Ok(match (&first.command, self.pull) {
-            (Command::Approve, _) => return self.approved(job, first.comment),
-            (Command::Stop, _) | (Command::Review(_), None) => None,
-            (Command::Retry, _) if taken.len() == 1 && job.attempt.as_ref().is_some_and(Attempt::has_result) => {
-                objection(&job, self.thread, self.rules).or_else(|pass| match pass {
-                    Pass::Held { reason: HoldReason::Stopped, .. } => Ok(()),
-                    pass => Err(pass),
-                })?;
-                Some(job)
-            }
+        match (first.command, self.pull) {
+            (Command::Approve, _) => self.approved(job, first.comment),
+            (Command::Stop, _) | (Command::Review, None) => Err(None),
             // One attempt at a time: a change that waits for approval would be forgotten.
-            (Command::Review(_) | Command::Ask(_) | Command::Split(_), _) if job.attempt.is_some() => None,
-            (Command::Review(_), Some(_)) => Some(aside(Task::Review, job)),
-            (Command::Ask(_) | Command::Split(_), _) => {
+            (Command::Review | Command::Ask | Command::Split, _) if has_result => Err(None),
+            (Command::Review, Some(_)) => Ok(aside(job, Task::Review)),
+            (Command::Ask | Command::Split, _) => {
                 if !is_open {
-                    vouched(&job, self.thread, self.rules)?;
+                    vouched(&job, thread, rules)?;
                 }
-                Some(aside(if matches!(first.command, Command::Ask(_)) { Task::Ask } else { Task::Split }, job))
+                Ok(aside(job, if first.command == Command::Ask { Task::Ask } else { Task::Split }))
             }
-            (Command::Work(_) | Command::Retry, Some(pull)) => {
+            _ if self.is_overtaken(taken) => Err(None),
+            (Command::Retry, _) if has_result && taken.iter().all(|it| it.command == Command::Retry) => {
+                objection(&job, thread, rules)?;
+                Ok(job)
+            }
+            (Command::Work | Command::Retry, Some(pull)) => {
                 job.renew();
-                Some(Job { attempt: Some(feedback::round(&job, pull)), ..job })
+                Ok(Job { attempt: Some(feedback::round(&job, pull)), ..job })
             }
-            _ if is_open => None,
+            _ if is_open => Err(None),
             (command, _) => {
                 // The writer has seen the pull requests that there were, and wants one from bib all the same.
                 job.progress.fresh_at = job.progress.fresh_at.max(Some(last.created_at));
-                if untaken(&job, self.thread, self.rules).is_err() {
-                    return Ok(None);
-                }
                 if job.pull.is_some() {
-                    job.start_fresh(&self.rules.base, last.created_at);
+                    job.start_fresh(&rules.base, last.created_at);
                 }
+                let is_answer = matches!(job.hold(), Some(HoldReason::Question { .. }));
+                job.progress.plan = match (command, job.progress.plan.clone()) {
+                    (Command::Plan, _) => Planning::Asked,
+                    (Command::Work, Planning::Asked) if !is_answer => Planning::NotAsked,
+                    (_, plan) => plan,
+                };
+                job.progress.handled.ask_label = self.asked_at();
                 job.renew();
-                match command {
-                    Command::Plan(_) => job.progress.plan = Planning::Asked,
-                    Command::Work(_) if job.progress.plan == Planning::Asked => job.progress.plan = Planning::NotAsked,
-                    _ => {}
-                }
-                job.progress.handled.ask_label = self.thread.labelling(ASK_LABEL).map(|act| act.at);
-                Some(self.start(job, Vec::new())?)
+                Ok(self.start(job, Vec::new())?)
             }
+        }
+    }
+
+    /// Whether bib's pull request has since done what these commands ask for, or been turned down.
+    fn is_overtaken(&self, taken: &[Signal]) -> bool {
+        let Some(pull) = self.rules.own_pull(self.job, self.thread) else { return false };
+        let turned_down_at = pull.closed_at.filter(|_| pull.state == PullState::Closed);
+        taken.iter().all(|signal| {
+            let at = signal.comment.created_at;
+            Some(at) < turned_down_at || (signal.is_bare() && at < pull.created_at)
         })
     }
 
     /// An approval counts only for what was there before it.
-    fn approved(&self, mut job: Job, approval: &Comment) -> Result<Option<Job>, Pass> {
-        let Some(hold) = job.progress.hold.clone() else { return Ok(None) };
-        match hold.reason {
-            HoldReason::Plan { note } if self.plan(&note).is_some_and(|plan| plan.id < approval.id) => {
-                self.run_plan(job, note).map(Some)
+    fn approved(&self, mut job: Job, approval: &Comment) -> Obeyed {
+        let Hold { reason, since } = job.progress.hold.clone().ok_or(None)?;
+        match (reason, &mut job.attempt) {
+            (HoldReason::Plan { note }, _) if self.plan(&note).is_some_and(|plan| plan.id < approval.id) => {
+                Ok(self.run_plan(job, note)?)
             }
-            HoldReason::SensitiveChange if approval.created_at > hold.since => {
-                let Some(attempt) = &mut job.attempt else { return Ok(None) };
+            (HoldReason::SensitiveChange, Some(attempt)) if attempt.has_result() && approval.created_at > since => {
                 (attempt.approval, attempt.step) = (Some(Approval::Whole), Step::Gate);
                 job.lift_hold();
-                objection(&job, self.thread, self.rules).map(|()| Some(job))
+                objection(&job, self.thread, self.rules)?;
+                Ok(job)
             }
-            _ => Ok(None),
+            _ => Err(None),
         }
     }
 
     fn plan(&self, note: &Token) -> Option<&Comment> {
-        self.thread
-            .comments
-            .iter()
-            .find(|comment| self.rules.trust.note(comment).is_some_and(|(token, _)| token == *note))
+        let holds_it = |comment: &&Comment| self.rules.trust.note(comment).is_some_and(|(token, _)| token == *note);
+        self.thread.comments.iter().find(holds_it)
     }
 
     fn run_plan(&self, mut job: Job, note: Token) -> Result<Job, Pass> {
@@ -191,86 +192,111 @@ impl Triage<'_> {
         self.start(job, Vec::new())
     }
 
-    /// For a job with no pull request, no attempt under way and no command.
-    fn unbidden(&self) -> Result<Job, Pass> {
+    fn asked_at(&self) -> Option<Timestamp> {
+        self.thread.labelling(ASK_LABEL).map(|act| act.at)
+    }
+
+    /// With no command to carry out and no attempt to resume.
+    fn uncommanded(&self) -> Result<Job, Pass> {
         let Self { thread, rules, now, .. } = *self;
         let mut job = self.job.clone();
-        let Some(hold) = job.progress.hold.clone() else {
-            if !self.is_asked_by_label(&job) {
-                untaken(&job, thread, rules)?;
+        let is_asked = self.asked_at() > job.progress.handled.ask_label && !rules.from_fork;
+        if is_asked && job.attempt.is_none() && selected(thread, rules).and(vouched(&job, thread, rules)).is_ok() {
+            let mut job = aside(job, Task::Ask);
+            job.attempt.iter_mut().for_each(|attempt| attempt.handles.ask_label = self.asked_at());
+            return Ok(job);
+        }
+        match (job.pull.as_ref().map(|pull| pull.state), self.pull, job.progress.hold.clone()) {
+            (Some(PullState::Open), Some(pull), _) => {
+                let attempt = feedback::unprompted(&job, pull, rules, now)?;
+                job.progress.rounds += u32::from(attempt.task != Task::HandOver);
+                Ok(Job { attempt: Some(attempt), ..job })
             }
-            return match job.progress.retry_at {
-                _ if job.progress.tries >= rules.settings.attempts => Err(Pass::Exhausted),
-                Some(until) if until > now => Err(Pass::RetryLater { until }),
-                _ => self.start(job, Vec::new()).and_then(|job| self.if_unattended(job)),
-            };
-        };
+            (Some(PullState::Open), None, _) => Err(Pass::InReview { until: None }),
+            (Some(PullState::Merged), ..) => Err(Pass::Merged),
+            (Some(PullState::Closed), ..) => Err(Pass::held(HoldReason::PullClosed)),
+            (None, _, Some(hold)) => self.released(job, hold),
+            (None, _, None) => {
+                untaken(&job, thread, rules)?;
+                match job.progress.retry_at {
+                    _ if job.progress.tries >= rules.settings.attempts => Err(Pass::Exhausted),
+                    Some(until) if until > now => Err(Pass::RetryLater { until }),
+                    _ => self.start(job, Vec::new()).and_then(|job| unattended(thread, rules).map(|()| job)),
+                }
+            }
+        }
+    }
 
+    /// The work of a job that is held, if what it waits for has come.
+    fn released(&self, mut job: Job, hold: Hold) -> Result<Job, Pass> {
+        let Self { thread, rules, now, .. } = *self;
         let answers = feedback::answers(&job, thread, rules);
         if let Some(last) = answers.last() {
             job.renew();
             job.progress.answered_at = Some(last.created_at);
-            let request = |comment: &&Comment| {
-                Some(Request { author: comment.author.clone()?, text: text::visible(&comment.body), thread: None })
-            };
-            return self.start(job, answers.iter().filter_map(request).collect());
+            return self.start(job, answers.into_iter().filter_map(feedback::request).collect());
         }
-        let default_due = rules.settings.answer_timeout.map(|timeout| hold.since + timeout.0);
-        let labelled_after = |label, time| rules.trust.labelled_at(thread, label).is_some_and(|at| at > time);
+        let timeout = rules.settings.answer_timeout.filter(|_| job.progress.rounds < MAX_DEFAULTS);
+        let default_due = timeout.map(|timeout| hold.since + timeout.0);
+        let is_approved = |plan: &Comment| rules.trust.labelled_at(thread, APPROVED_LABEL) > Some(plan.created_at);
         match hold.reason {
-            HoldReason::Question { default: Some(default) } if default_due.is_some_and(|due| due <= now) => {
+            HoldReason::Question { default: Some(_) } if default_due.is_some_and(|due| due <= now) => {
                 job.lift_hold();
-                let text = format!("Nobody answered your question in time. Go on with your default: {default}");
-                self.start(job, vec![Request { author: rules.trust.viewer.clone(), text, thread: None }])
+                job.progress.rounds += 1;
+                // Any app can write a record, so the default is not quoted from there.
+                let text = "Nobody answered your last question in time. Go on with what you said you would choose.";
+                self.start(job, vec![Request { author: rules.trust.viewer.clone(), text: text.into(), thread: None }])
             }
-            reason @ HoldReason::Question { default: Some(_) } => Err(Pass::Held { reason, until: default_due }),
-            HoldReason::Plan { note }
-                if self.plan(&note).is_some_and(|plan| labelled_after(APPROVED_LABEL, plan.created_at)) =>
-            {
-                self.run_plan(job, note)
-            }
-            HoldReason::Answered if rules.trust.vouched_by_label_at(thread).is_some_and(|at| at > hold.since) => {
+            HoldReason::Plan { note } if self.plan(&note).is_some_and(is_approved) => self.run_plan(job, note),
+            HoldReason::Answered if rules.trust.vouched_by_label_at(thread) > Some(hold.since) => {
                 job.renew();
                 self.start(job, Vec::new())
             }
+            reason @ HoldReason::Answered => Err(Pass::held(reason)),
             reason => {
-                if reason != HoldReason::Answered {
-                    untaken(&job, thread, rules)?;
-                }
-                Err(Pass::held(reason))
+                untaken(&job, thread, rules)?;
+                let has_default = matches!(reason, HoldReason::Question { default: Some(_) });
+                Err(Pass::Held { reason, until: default_due.filter(|_| has_default) })
             }
         }
     }
 
-    fn is_asked_by_label(&self, job: &Job) -> bool {
-        let labelled_at = self.thread.labelling(ASK_LABEL).map(|act| act.at);
-        labelled_at > job.progress.handled.ask_label && !self.rules.from_fork
-    }
-
-    fn if_unattended(&self, job: Job) -> Result<Job, Pass> {
-        let only_answers = job.attempt.as_ref().is_some_and(|attempt| attempt.task == Task::Ask);
-        if only_answers { Ok(job) } else { unattended(self.thread, self.rules).map(|()| job) }
-    }
-
-    /// A new attempt on the issue itself.
+    /// A new attempt to plan or to fix.
     fn start(&self, mut job: Job, requests: Vec<Request>) -> Result<Job, Pass> {
         let Self { thread, rules, .. } = *self;
-        let mut handles = job.progress.handled.clone();
+        untaken(&job, thread, rules)?;
+        selected(thread, rules)?;
+        vouched(&job, thread, rules)?;
         let wants_plan = (rules.settings.plan || thread.has_label(PLAN_LABEL)) && !rules.from_fork;
         let task = match job.progress.plan {
-            _ if self.is_asked_by_label(&job) => Task::Ask,
             Planning::Asked => Task::Plan,
             Planning::NotAsked if wants_plan => Task::Plan,
             Planning::NotAsked | Planning::Approved(_) => Task::Fix,
         };
-        if task == Task::Ask {
-            handles.ask_label = thread.labelling(ASK_LABEL).map(|act| act.at);
-        } else {
-            untaken(&job, thread, rules)?;
-        }
-        selected(thread, rules)?;
-        vouched(&job, thread, rules)?;
         (job.progress.status, job.progress.retry_at, job.url) = (Status::Pending, None, None);
-        Ok(Job { attempt: Some(Attempt { requests, ..Attempt::new(task, handles) }), ..job })
+        Ok(Job { attempt: Some(Attempt { requests, ..Attempt::new(task, job.progress.handled.clone()) }), ..job })
     }
+}
+
+/// The error is `None` for a command that simply does not apply.
+type Obeyed = Result<Job, Option<Pass>>;
+
+/// It ends in a comment, and leaves the job waiting for whatever it waited for.
+fn is_aside(task: &Task) -> bool {
+    matches!(task, Task::Ask | Task::Split | Task::Review)
+}
+
+fn aside(job: Job, task: Task) -> Job {
+    under_way(Job { attempt: Some(Attempt::new(task, job.progress.handled.clone())), ..job })
+}
+
+fn is_interrupted(job: &Job) -> bool {
+    job.attempt.as_ref().is_some_and(|attempt| job.hold().is_none() || is_aside(&attempt.task))
+}
+
+fn under_way(mut job: Job) -> Job {
+    if job.pull.is_none() && job.hold().is_none() {
+        job.progress.status = Status::Pending;
+    }
+    job
 }
