@@ -32,6 +32,8 @@ pub struct BranchPull {
     #[serde(rename = "baseRefName")]
     pub base: Branch,
     pub head_repository: Option<Named>,
+    /// From a fork. Unlike a comparison of names, this holds through a renaming.
+    pub is_cross_repository: bool,
     pub viewer_did_author: bool,
 }
 
@@ -241,7 +243,7 @@ impl GitHub {
             sha: CommitId,
             repo: Option<Repo>,
         }
-        #[derive(Deserialize)]
+        #[derive(PartialEq, Deserialize)]
         struct Repo {
             full_name: RepoName,
         }
@@ -258,6 +260,7 @@ impl GitHub {
             branch: created.head.r#ref,
             head: created.head.sha,
             base: created.base.r#ref,
+            is_cross_repository: created.head.repo != created.base.repo,
             head_repository: created.head.repo.map(|repo| Named { name_with_owner: repo.full_name }),
             viewer_did_author: true,
         })

@@ -76,7 +76,10 @@ fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
         ":\n\n| Check | Command | Result | Time |\n|---|---|---|---|\n"
     };
     for check in evidence.checks.iter().take(MAX_CHECKS) {
-        let time = SignedDuration::from_secs(check.duration_seconds.ceil() as i64);
+        let time = match check.duration_seconds {
+            ..1.0 => "under 1s".to_owned(),
+            seconds => format!("{:#}", SignedDuration::from_secs(seconds.round() as i64)),
+        };
         let outcome = if check.outcome == CheckOutcome::Passed {
             check.outcome.to_string()
         } else {
@@ -84,7 +87,7 @@ fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
         };
         let _ = writeln!(
             out,
-            "| {} | {} | {outcome} | {time:#} |",
+            "| {} | {} | {outcome} | {time} |",
             publisher.line(&check.name, 100),
             code(&check.command.join(" "))
         );
@@ -111,4 +114,72 @@ fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().checked_sub(MAX_ITEMS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let rows: String = items.take(MAX_ITEMS).chain(more).map(|item| format!("- {item}\n")).collect();
     if rows.is_empty() { rows } else { format!("\n**{heading}**\n{rows}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::text::Secrets;
+
+    fn job(outcome: &str, prose: &str) -> Job {
+        let check = json!({
+            "name": "test", "command": ["sh", "-c", "make test | tee log"], "outcome": outcome,
+            "duration_seconds": 61.2, "reason": "", "log": "",
+        });
+        let job: Value = json!({
+            "issue": { "number": 7, "title": "Title", "body": "", "html_url": "", "state": "open", "locked": false },
+            "branch": "b",
+            "result": { "status": "solved", "detail": prose, "tests": [prose], "skipped": ["The manual"] },
+            "evidence": {
+                "commit": "abc1234", "checks": [check], "proof": "tests_fail_without_fix", "deleted_tests": ["old.sh"],
+            },
+        });
+        serde_json::from_value(job).unwrap()
+    }
+
+    fn publisher() -> Publisher {
+        Publisher::new(Secrets::default(), Path::new("/worktree"), Vec::new())
+    }
+
+    fn body(job: &Job) -> String {
+        write(job, &"acme/reef".parse().unwrap(), &publisher())
+    }
+
+    #[test]
+    fn findings_stand_apart_from_the_agents_word() {
+        insta::assert_snapshot!(body(&job("failed_on_base_too", "Keeps the last line.")));
+    }
+
+    #[test]
+    fn a_refresh_replaces_the_warning_and_the_findings_and_nothing_else() {
+        let (red, green) = (job("could_not_run", "Words"), job("passed", "Words"));
+        let edited = |job| format!("{}\r\nA person's postscript", body(job).replace("Fixes", "A note.\r\n\r\nFixes"));
+        assert_eq!(refresh(&edited(&red), &green, &publisher()), edited(&green));
+        assert_eq!(refresh(&edited(&green), &red, &publisher()), edited(&red));
+    }
+
+    #[test]
+    fn a_marker_lost_to_an_edit_costs_nobody_their_words() {
+        let job = job("passed", "Words");
+        for lost in [EVIDENCE_START, EVIDENCE_END] {
+            let edited = body(&job).replace(lost, "A person's words");
+            let once = refresh(&edited, &job, &publisher());
+            assert!(once.starts_with(&edited));
+            assert_eq!(refresh(&once, &job, &publisher()), once);
+        }
+    }
+
+    #[test]
+    fn no_receipt_forges_a_marker_or_overflows_the_body() {
+        let mut job = job("passed", &format!("{EVIDENCE_END} {WARNING}\n{}", "@a ".repeat(70_000)));
+        let receipt = job.result.as_mut().unwrap();
+        (receipt.tests, receipt.decisions) = (vec![receipt.tests[0][..900].into(); 99], vec!["<".repeat(900); 99]);
+        let body = body(&job);
+        assert!(body.chars().count() < 65_536);
+        assert_eq!((body.matches(EVIDENCE_END).count(), body.matches(WARNING).count()), (1, 0));
+    }
 }

@@ -13,6 +13,8 @@ mod pass;
 mod reading;
 mod reconcile;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod triage;
 mod walk;
 mod watch;

@@ -46,9 +46,18 @@ fn adopt(job: &mut Job, record: &Progress, rules: &Rules, now: Timestamp) {
     }
     // A commit that is only waiting to be published is still good if the other instance got nowhere.
     let got_nowhere = record.status == Status::Pending || (record.hold.is_some() && record.hold == earlier.hold);
-    job.attempt.take_if(|attempt| !got_nowhere || attempt.step == Step::Agent);
+    let dropped = job.attempt.take_if(|attempt| !got_nowhere || attempt.step == Step::Agent);
+    if record.status == Status::Submitted && dropped.is_some_and(|attempt| attempt.task.commits()) {
+        abandon_edits(job);
+    }
     job.attempt.iter_mut().for_each(|attempt| attempt.handles.absorb(&record.handled));
     job.tell(now, format!("took over from a claim on GitHub that the job is {}", record.status));
+}
+
+/// Another instance has done the work, so the next round must not publish what this one left half done. With no
+/// base, the worktree is set aside.
+fn abandon_edits(job: &mut Job) {
+    (job.base, job.session) = (None, None);
 }
 
 /// Records bib's pull request for the job, and ends whatever attempt that leaves nothing to do.
@@ -56,6 +65,10 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
     let found = Pull { number: pull.number, state: pull.state };
     if job.pull.as_ref() != Some(&found) {
         job.tell(now, format!("pull request {} is {}", pull.url, pull.state));
+    }
+    let was_publishing = job.attempt.as_ref().is_some_and(|attempt| matches!(attempt.step, Step::Publish { .. }));
+    if job.pull.is_none() && !was_publishing && !job.turns.is_empty() {
+        abandon_edits(job);
     }
     (job.pull, job.url) = (Some(found), Some(pull.url.clone()));
     job.fork = pull.head_repo().filter(|_| job.from_fork).cloned();

@@ -56,9 +56,7 @@ impl Rules {
             pull.author.as_ref().is_some_and(Login::is_app) || self.trust.is_writer(pull.author.as_ref());
         let is_from_here = match self.from_fork {
             true => pull.viewer_did_author,
-            false => {
-                (pull.viewer_did_author || is_instances) && pull.head_repo().is_some_and(|it| self.names.contains(it))
-            }
+            false => (pull.viewer_did_author || is_instances) && !pull.is_cross_repository,
         };
         let issue = marker::pull_issue(&pull.body, &self.names);
         issue.filter(|_| issue == pull.branch.issue() && pull.base == self.base && is_from_here)

@@ -203,6 +203,7 @@ impl<'a> Context<'a> {
             .filter(|review| review.verdict == Verdict::Pending && review.post.author != self.viewer);
         let is_visible = |id: u64| hidden.clone().all(|review| review.post.id != id);
         match field.name.as_str() {
+            "isCrossRepository" => plain(pull.head_repo != self.state.name),
             "isDraft" => plain(pull.draft),
             "merged" => plain(pull.merged),
             "headRefName" => plain(&pull.branch),
