@@ -68,7 +68,11 @@ fn findings(job: &Job, publisher: &Publisher) -> String {
 }
 
 fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
-    let code = |words: &str| publisher.line(&text::code(&text::cut(words, MAX_LINE / 2)), MAX_LINE);
+    let code = |words: &str| match words.contains('|') {
+        // Code with a pipe in it is HTML, which `line` would escape.
+        true => text::code(&text::cut(&publisher.title(words), MAX_LINE / 4)),
+        false => publisher.line(&text::code(&text::cut(words, MAX_LINE / 2)), MAX_LINE),
+    };
     let mut out = format!("### What bib checked\n\nOn commit {}", evidence.commit);
     out += if evidence.checks.is_empty() {
         ", no checks ran.\n"

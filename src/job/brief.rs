@@ -60,8 +60,8 @@ impl Said {
     fn new(comment: &Comment, place: Option<String>, trust: &Trust, requests: &[Request]) -> Option<Self> {
         let login = comment.author.as_ref().map_or("ghost".to_owned(), ToString::to_string);
         let (author, words) = match trust.note(comment) {
-            Some((_, words)) => ("bib, for an agent like you".to_owned(), text::visible(&words)),
-            None if trust.is_writers_word(comment) => (format!("{login}, a maintainer"), text::visible(&comment.body)),
+            Some((_, words)) => ("bib (an earlier session)".to_owned(), text::visible(&words)),
+            None if trust.is_writers_word(comment) => (format!("{login} (maintainer)"), text::visible(&comment.body)),
             None => (login, text::visible(&comment.body)),
         };
         let is_request = requests.iter().any(|it| Some(&it.author) == comment.author.as_ref() && it.text == words);
@@ -130,11 +130,13 @@ pub async fn for_author(
         common(desk, &job, base, &attempt.requests)?,
         context! { requests => Serde(&attempt.requests), pull => pull.map(|pull| about_pull(desk, pull, &attempt.requests)) },
     ];
+    if attempt.task.commits() || attempt.task == Task::Plan {
+        facts.push(context! { failure => last_failure(desk, &job) });
+    }
     if attempt.task.commits() {
         facts.push(context! {
             checks => Serde(desk.cx.gate.plan(base)?.describe()),
             subjects => history.subjects(base, 8)?.join("\n"),
-            failure => last_failure(desk, &job),
             has_earlier_work => !job.turns.is_empty() || job.progress.tries > 0 || tips.branch.is_some(),
         });
     }

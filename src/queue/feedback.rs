@@ -123,7 +123,7 @@ fn signal<'a>(Remark { comment, kind }: &'a Remark, rules: &Rules) -> Option<Sig
         RemarkKind::Review(state) => asks(state),
         RemarkKind::InThread { is_resolved, review, .. } => !is_resolved && asks(review),
     };
-    (is_feedback && !comment.body.trim().is_empty() && rules.trust.is_writers_word(comment)).then(|| Signal {
+    (is_feedback && !comment.body.trim().is_empty() && rules.trust.is_writers_word(comment)).then_some(Signal {
         comment,
         on_pull: Some(kind),
         command: Command::Work,
