@@ -2,7 +2,7 @@ use super::ClaimStatus::{Released, Working};
 use super::*;
 
 fn ahead(scene: &Scene, ours: &Claim) -> usize {
-    scene.rules.board(&scene.thread).ahead_of(ours, ours.comment_id.unwrap(), scene.now, scene.now)
+    scene.rules.board(&scene.thread).ahead_of(ours, ours.comment_id.unwrap(), scene.now)
 }
 
 fn record(revision: u32) -> Option<Progress> {
