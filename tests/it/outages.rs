@@ -208,3 +208,15 @@ fn an_issue_that_alone_makes_the_model_fail_is_charged() {
     assert_eq!(world.bib.job(cursed)["tries"], 1);
     assert_eq!(world.github.claims(cursed)[0]["job"]["tries"], 1, "other instances learn of it");
 }
+
+#[test]
+fn a_repository_is_followed_when_it_is_renamed_during_an_attempt() {
+    let (world, issue) = world_with_issue();
+    let github = world.github.clone();
+    world.agent.will(fix_while(move || github.rename("acme/gadgets")));
+
+    assert_eq!(world.bib.once(&[]).succeeded().json()["status"], "submitted");
+
+    assert_eq!(world.bib.once(&[]).succeeded().said("now called acme/gadgets").json(), json!({"status": "idle"}));
+    assert_eq!((world.github.pulls().len(), world.github.claims(issue).len()), (1, 1));
+}

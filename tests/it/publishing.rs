@@ -93,16 +93,6 @@ fn a_pull_request_that_arrives_during_the_work_wins() {
 }
 
 #[test]
-fn a_repository_renamed_during_the_work_still_gets_its_pull_request() {
-    let world = World::new();
-    let github = world.github.clone();
-    github.open_issue("Wanted");
-    world.agent.will(Script::new().meanwhile(move || github.rename("acme/gadgets")).then(Script::fix("a", "a")));
-
-    assert_eq!(world.bib.once(&[]).succeeded().json()["status"], "submitted");
-}
-
-#[test]
 fn a_red_check_goes_back_to_the_same_session_and_the_body_shows_the_evidence() {
     let world = World::with_files(TESTED);
     let issue = world.github.open_issue("Spell the greeting");
