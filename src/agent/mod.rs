@@ -68,12 +68,24 @@ pub struct Launch {
     pub events: Events,
 }
 
+fn ambient() -> Variables {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// The keys and logins that any agent would be given, for judging a commit whose author is not known.
+pub fn secrets_of_any(settings: &AgentSettings) -> Vec<Secret> {
+    let ambient = ambient();
+    let inherited =
+        Profile::all().filter_map(|profile| Inheritance::gather(profile, &ambient, &settings.environment).ok());
+    inherited.flat_map(|inherited| inherited.secrets()).collect()
+}
+
 impl Agent {
     /// Finds the program, and reads the operator's settings for it. Starts no agent.
     pub async fn resolve(settings: &AgentSettings) -> Result<Agent> {
-        let ambient: Variables = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect();
+        let ambient = ambient();
         let search_path = settings.environment.get("PATH").or(ambient.get("PATH"));
         let (command, profile) = program::find(&settings.command, search_path).await?;
         let inherited = Inheritance::gather(profile, &ambient, &settings.environment)?;

@@ -62,6 +62,10 @@ impl Profile {
         within.or(self.moved_by.first().map(|&(variable, folder)| (variable, folder, path)))
     }
 
+    pub fn all() -> impl Iterator<Item = &'static Profile> {
+        KNOWN.iter().chain([&UNKNOWN])
+    }
+
     pub fn is_known(&self) -> bool {
         !self.programs.is_empty()
     }

@@ -79,6 +79,11 @@ impl Workspace {
         self.beside_clone("-scratch")
     }
 
+    /// In the scratch folder, but not to be deleted under a running bib, whose sandbox writes it only once.
+    pub fn package_settings(&self) -> PathBuf {
+        self.scratch().join("packages/settings")
+    }
+
     /// The homes of agents: their sessions, and copies of the operator's model settings.
     pub fn agent_homes(&self) -> PathBuf {
         self.beside_clone("-agents")

@@ -38,7 +38,7 @@ impl From<job::Limit> for Pause {
 
 impl Daemon {
     pub(super) async fn advance(&mut self) -> Result<()> {
-        loop {
+        while self.done.is_none() {
             let readings = self.queue.read_changed().await?;
             if readings.is_empty() {
                 break;
@@ -241,7 +241,8 @@ impl Daemon {
         }
         self.remind_of_vouches();
         let is_idle = self.running.is_empty() && pause.is_none();
-        if is_idle && !self.said.is_idle {
+        // For a named issue, `explain` has said why.
+        if is_idle && !self.said.is_idle && self.cx.settings.issue.is_none() {
             events.emit(Event::Idle);
         }
         (self.said.pause, self.said.upcoming, self.said.is_idle) = (pause, upcoming, is_idle);

@@ -123,7 +123,7 @@ impl Gate {
             let outcome = if step.is_required() && run.colour == Colour::Red {
                 CheckOutcome::Failed
             } else {
-                events.info(format!("running `{}` without the change, to compare", step.name));
+                events.info(format!("`{}` is red; running it without the change, to compare", step.name));
                 blame(if removed { Colour::None } else { run.colour }, bench.on_base(step, change).await?)
             };
             finish(step, &run, outcome);

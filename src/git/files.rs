@@ -3,10 +3,12 @@
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
 
 use crate::config::Workspace;
 use crate::error::{Context, Result};
@@ -131,7 +133,15 @@ pub const DISCARDED: &str = ".discarded-";
 pub fn discard(path: &Path) -> Result<JoinHandle<Result<()>>> {
     let doomed = path.with_file_name(format!("{DISCARDED}{}", Token::random()));
     absent_is_fine(fs_err::rename(path, &doomed))?;
-    Ok(tokio::task::spawn_blocking(move || remove(&doomed)))
+    Ok(DELETIONS.spawn_blocking(move || remove(&doomed)))
+}
+
+static DELETIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Waits until the space of removed worktrees is free. What a process leaves unfinished, the next one deletes.
+pub async fn finish_deleting() {
+    DELETIONS.close();
+    DELETIONS.wait().await;
 }
 
 /// Where things that bib will not delete are put out of its way.

@@ -26,7 +26,7 @@ mod worktrees;
 pub use checkout::Checkout;
 pub use command::version;
 pub use convert::convert_go_clone;
-pub use files::remove as remove_tree;
+pub use files::{finish_deleting, remove as remove_tree};
 pub use history::{Change, ChangeKind, History, NewCommit};
 pub use mirror::{Mirror, Pushed, Tips};
 pub use refusal::token_was_refused;

@@ -39,16 +39,16 @@ impl Worktree {
         !files::exists(&self.marker()) && files::is_folder(&self.repository) && self.repository.join("HEAD").is_file()
     }
 
-    async fn delete_files(&self) -> Result<()> {
-        let (tree, repository) = (files::discard(&self.path)?, files::discard(&self.repository)?);
-        tree.await?.and(repository.await?)
+    /// A large tree takes many seconds to delete, which nobody needs to wait for.
+    fn delete_files(&self) -> Result<()> {
+        [&self.path, &self.repository].into_iter().try_for_each(|path| files::discard(path).map(drop))
     }
 
     /// Empties the place of a worktree that cannot be used.
-    async fn make_room(&self) -> Result<()> {
+    fn make_room(&self) -> Result<()> {
         let Shared { workspace, events, .. } = &*self.mirror.0;
         if files::exists(&self.marker()) {
-            return self.delete_files().await;
+            return self.delete_files();
         }
         // Only an empty folder goes this way.
         let _ = fs_err::remove_dir(&self.path);
@@ -97,7 +97,7 @@ impl Mirror {
             return Ok(worktree);
         }
         self.require(start)?;
-        worktree.make_room().await?;
+        worktree.make_room()?;
         fs_err::create_dir_all(self.0.workspace.issues())?;
         fs_err::write(worktree.marker(), "")?;
         worktree.create_repository(start)?;
@@ -129,7 +129,7 @@ impl Mirror {
         if worktree.has_repository() {
             fs_err::write(worktree.marker(), "")?;
         }
-        worktree.make_room().await?;
+        worktree.make_room()?;
         files::remove(&worktree.marker())?;
         self.0.clone.delete_refs(&issue_refs(issue))
     }
@@ -171,7 +171,7 @@ impl Mirror {
         };
         if reuse.await.is_err() {
             files::remove(&saved_index)?;
-            worktree.delete_files().await?;
+            worktree.delete_files()?;
             worktree.create_repository(commit)?;
             worktree.check_out().await?;
             worktree.is_new = true;

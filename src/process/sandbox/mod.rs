@@ -184,8 +184,8 @@ impl Sandbox {
     fn furnish(&self, cell: &mut Cell, cache_of: Role, allowed: &Access, access: &Access) -> Result<()> {
         let Shared { host, standing, workspace, settings, .. } = &*self.shared;
         let Cell { policy, variables, private, .. } = cell;
-        let [agents, checks, copies] =
-            ["agent", "checks", "settings"].map(|name| workspace.scratch().join("packages").join(name));
+        let [agents, checks] = ["agent", "checks"].map(|name| workspace.scratch().join("packages").join(name));
+        let copies = workspace.package_settings();
         let cache = if cache_of == Role::Agent { &agents } else { &checks };
         let new_home = private.join("home");
         [cache, &copies, &new_home].into_iter().try_for_each(fs_err::create_dir_all)?;
