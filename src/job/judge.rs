@@ -30,10 +30,11 @@ impl Pipeline {
             return Ok(Next::End(Outcome::RoundDone { pushed: None }));
         }
 
-        // Its keys are among the secrets to look for, also when this run has had no use for the agent.
-        drop(cx.agents.for_labels(&desk.job().issue.labels).await);
+        // `bib approve` may have been given another agent than the one that made the commits, or none.
+        let authors = attempt.approval.iter().flat_map(|_| crate::agent::secrets_of_any(&cx.settings.agent));
+        let secrets = cx.secrets().with(authors);
         let published: Vec<_> = tips.branch.iter().chain([&tips.base]).cloned().collect();
-        if let Some(failure) = cx.gate.screen(&change, &published, desk.rules.repo(), &cx.secrets()).await? {
+        if let Some(failure) = cx.gate.screen(&change, &published, desk.rules.repo(), &secrets).await? {
             return Ok(Next::Setback(failure.into()));
         }
         let plan = cx.gate.plan(&change.base)?;

@@ -16,8 +16,6 @@ use crate::model::{CommitId, IssueNumber, Job, PullState, Status};
 use crate::state::Store;
 
 const KEEP_TRANSCRIPTS: Duration = Duration::from_secs(30 * 24 * 3600);
-/// In the scratch folder. A sandbox copies the package managers' settings there once, and counts on them after.
-const SANDBOX_SETTINGS: &str = "packages/settings";
 
 fn is_finished(job: &Job) -> bool {
     let is_over = match &job.pull {
@@ -99,7 +97,7 @@ impl<'a> Tidy<'a> {
 
         freed.caches = busy.is_empty();
         if freed.caches {
-            let scratch = all_but(&workspace.scratch(), &workspace.scratch().join(SANDBOX_SETTINGS));
+            let scratch = all_but(&workspace.scratch(), &workspace.package_settings());
             for path in scratch.into_iter().chain([workspace.caches()]) {
                 freed.bytes += size(&path);
                 git::remove_tree(&path)?;

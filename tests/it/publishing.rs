@@ -27,6 +27,21 @@ fn a_secret_in_any_commit_is_never_pushed() {
 }
 
 #[test]
+fn approving_without_the_agent_still_looks_for_its_key() {
+    const KEY: &str = "of-no-known-shape-4kQz81";
+    let world = World::new();
+    world.bib.set_env("ANTHROPIC_API_KEY", KEY);
+    let issue = world.github.open_issue("Log in");
+    world.agent.always(|_| Script::new().write("key", KEY).commit("Add").blocked("Out of ideas"));
+    world.bib.once(&[]).succeeded();
+
+    let approval = world.bib.run(&["approve", &issue.to_string(), "--partial", "--agent", "no-such-agent"]);
+
+    approval.exited(1).said("holds a secret");
+    assert_eq!(world.github.count(Call::Push), 0);
+}
+
+#[test]
 fn an_agents_prose_stays_text() {
     let world = World::new();
     let [issue, bystander] = ["First", "Second"].map(|title| world.github.open_issue(title));
