@@ -32,8 +32,8 @@ pub fn owner(error: &acp::Error, now: &ZonedDateTime) -> Owner {
 pub fn describe(error: &acp::Error) -> String {
     match &error.data {
         Some(serde_json::Value::String(data)) => format!("{} ({data})", error.message),
-        Some(data) => format!("{} ({data})", error.message),
-        None => error.message.clone(),
+        Some(data) if !data.is_null() => format!("{} ({data})", error.message),
+        _ => error.message.clone(),
     }
 }
 

@@ -7,8 +7,8 @@
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::Launch;
@@ -84,7 +84,7 @@ impl Home {
     }
 
     pub fn sync_login(&self) {
-        if let Some(Ok(mut login)) = self.login.as_ref().map(Mutex::lock)
+        if let Some(mut login) = self.login.as_ref().map(Mutex::lock)
             && let Err(error) = login.sync()
         {
             tracing::debug!(%error, "could not share the agent's login");

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{
     CreateTerminalRequest, Error, Result, TerminalExitStatus, TerminalId, TerminalOutputResponse,
 };
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -90,7 +90,7 @@ impl Terminals {
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<TerminalId, (Terminal, DropGuard)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock()
     }
 }
 

@@ -53,7 +53,7 @@ pub async fn discard(place: &Place, issue: IssueNumber, yes: bool, json: bool) -
     }
     let progress = ui::progress("discarding");
     let done = Daemon::start(place, Purpose::Discard, &ui::warnings()).await?.direct(directive).await?;
-    git::finish_deleting().await;
+    crate::git::finish_deleting().await;
     drop(progress);
     say(&done, json)
 }
@@ -64,7 +64,7 @@ pub async fn gc(place: &Place, json: bool) -> Result<()> {
     }
     let progress = ui::progress("tidying");
     let done = place.collect(&ui::warnings()).await?;
-    git::finish_deleting().await;
+    crate::git::finish_deleting().await;
     drop(progress);
     say(&done, json)
 }

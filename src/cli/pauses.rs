@@ -3,9 +3,10 @@
 //! Pauses have two sources that do not know of each other. The daemon says when its own are over. A rate limit
 //! is announced by each request that meets it, and only names the time at which it will lift.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::event::{Event, Events};
 
@@ -40,14 +41,14 @@ pub fn relay(readers: Events) -> Events {
                     let (pauses, readers) = (pauses.clone(), readers.clone());
                     runtime.spawn(async move {
                         tokio::time::sleep(until.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
-                        let change = pauses.lock().unwrap_or_else(PoisonError::into_inner).lift(until);
+                        let change = pauses.lock().lift(until);
                         change.into_iter().for_each(|event| readers.emit(event));
                     });
                 }
-                pauses.lock().unwrap_or_else(PoisonError::into_inner).begin(reason, *until)
+                pauses.lock().begin(reason, *until)
             }
             Event::Resumed => {
-                pauses.lock().unwrap_or_else(PoisonError::into_inner).0.clear();
+                pauses.lock().0.clear();
                 true
             }
             _ => true,

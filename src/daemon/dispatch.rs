@@ -38,7 +38,9 @@ impl From<job::Limit> for Pause {
 
 impl Daemon {
     pub(super) async fn advance(&mut self) -> Result<()> {
-        while self.done.is_none() {
+        // What becomes of the work that `once` has done is for the next run to read.
+        self.done.iter().for_each(|done| self.queue.defer(done.job.number()));
+        loop {
             let readings = self.queue.read_changed().await?;
             if readings.is_empty() {
                 break;

@@ -6,8 +6,8 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Purpose, source_of};
@@ -34,7 +34,7 @@ struct Lease<'a> {
 impl Pool {
     /// Takes the lowest free number, whose checkout is the most used and so the warmest.
     fn lease(&self) -> Lease<'_> {
-        let mut taken = self.0.lock().expect("nothing panics under this lock");
+        let mut taken = self.0.lock();
         let number = (0..=taken.len()).find(|number| !taken.contains(number)).unwrap_or_default();
         taken.insert(number);
         Lease { pool: self, number }
@@ -43,7 +43,7 @@ impl Pool {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.pool.0.lock().expect("nothing panics under this lock").remove(&self.number);
+        self.pool.0.lock().remove(&self.number);
     }
 }
 

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
@@ -66,7 +67,7 @@ impl Memory {
         let programs: Vec<_> = steps().flat_map(outside_files).map(stamp).collect();
         let key = sha256_hex(format!("{tree} {commands:?} {programs:?} {}", self.surroundings));
         let lock = {
-            let mut running = self.running.lock().expect("nothing panics under this lock");
+            let mut running = self.running.lock();
             running.retain(|_, lock| lock.strong_count() > 0);
             let lock = running.get(&key).and_then(Weak::upgrade).unwrap_or_default();
             running.insert(key.clone(), Arc::downgrade(&lock));

@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 
 use git2::{FileMode, TreeWalkMode, TreeWalkResult};
 use sha2::{Digest, Sha256};
@@ -127,7 +126,7 @@ impl Mirror {
         commit: &CommitId,
         token: &Secret,
     ) -> Result<()> {
-        let settled = || self.0.lfs_settled.lock().unwrap_or_else(PoisonError::into_inner);
+        let settled = || self.0.lfs_settled.lock();
         if !settled().contains(commit) {
             let (owned_store, owned_commit) = (store.clone(), commit.clone());
             if blocking(move || uses_lfs(&owned_store, &owned_commit)).await? {

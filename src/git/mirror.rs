@@ -60,7 +60,7 @@ pub(super) struct Shared {
     /// Held while submodules or LFS objects are fetched, for the same reason.
     pub fetching_extras: Mutex<()>,
     /// The commits whose LFS objects, if any, have been seen to.
-    pub lfs_settled: std::sync::Mutex<HashSet<CommitId>>,
+    pub lfs_settled: parking_lot::Mutex<HashSet<CommitId>>,
     repacking: Mutex<()>,
     /// Tells another process that opens the clone that the locks in it are not stale.
     _in_use: fs_err::File,

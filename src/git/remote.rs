@@ -4,9 +4,9 @@
 //! over. A header would save a round trip, but git sends headers on after a redirect.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use url::Url;
 
 use super::command::Git;
@@ -65,7 +65,7 @@ impl Network {
 
     /// Runs the command that `build` makes for an address of `remote`, and again over HTTPS if SSH is of no use.
     pub async fn run(&self, remote: &Remote, token: &Secret, build: impl Fn(&str) -> Git) -> Output {
-        let without_ssh = || self.without_ssh.lock().unwrap_or_else(PoisonError::into_inner);
+        let without_ssh = || self.without_ssh.lock();
         let https = match &remote.https {
             Some(https) if without_ssh().contains(&remote.url) => https,
             https => {

@@ -9,9 +9,10 @@
 //! | `refs/incoming/…` | A fetch under way. Each has refs of its own, so that fetches never wait for each other |
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::Once;
 
 use git2::{ObjectFormat, Oid, Repository};
+use parking_lot::Mutex;
 
 use super::command::Git;
 use super::files::{self, Fenced};
@@ -83,7 +84,7 @@ impl Store {
     }
 
     pub fn set_ref(&self, name: &str, commit: &CommitId) -> Result<()> {
-        let _turn = WRITING_REFS.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = WRITING_REFS.lock();
         Fenced::open(&self.path)?.write(name, &format!("{}\n", oid(commit)?))
     }
 
@@ -101,7 +102,7 @@ impl Store {
 
     /// Deletes the refs under `folder`. They are files, because bib never packs them.
     pub fn delete_refs(&self, folder: &str) -> Result<()> {
-        let _turn = WRITING_REFS.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = WRITING_REFS.lock();
         files::remove(&self.path.join(folder))?;
         // Somebody may have run `git gc` here.
         if self.path.join("packed-refs").exists() {

@@ -1,15 +1,14 @@
 //! The token in use: the operator's, or a GitHub App's installation token, which lasts an hour.
 
-use std::sync::Mutex;
-
 use jiff::{SignedDuration, Timestamp};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::GitHub;
 use super::transport::{Call, Reply};
-use super::{GitHub, locked};
 use crate::config::AppSettings;
 use crate::credentials;
 use crate::error::{Context, Error, Owner, Result};
@@ -56,7 +55,7 @@ impl Auth {
     }
 
     fn remember(&self, token: &Secret) {
-        let mut known = locked(&self.known);
+        let mut known = self.known.lock();
         known.retain(|earlier| earlier != token);
         known.insert(0, token.clone());
         known.truncate(TOKENS_REMEMBERED);
@@ -74,7 +73,7 @@ impl GitHub {
     }
 
     pub fn secrets(&self) -> Vec<Secret> {
-        locked(&self.auth.known).clone()
+        self.auth.known.lock().clone()
     }
 
     /// Looks for a successor to a token that GitHub refused.

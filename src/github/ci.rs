@@ -1,11 +1,11 @@
 //! What CI says about a commit. Check runs and commit statuses are two systems; here they are one list.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
+use super::GitHub;
 use super::transport::{Call, root_cause};
-use super::{GitHub, locked};
 use crate::error::{Error, Owner, Result};
 use crate::model::{CommitId, RedJob};
 use crate::process::Excerpt;
@@ -37,8 +37,38 @@ struct CheckRun {
     id: u64,
     name: String,
     conclusion: Option<String>,
+    html_url: Option<String>,
     app: Option<App>,
     output: Option<Output>,
+}
+
+impl CheckRun {
+    /// The run of an Actions workflow that it belongs to.
+    fn workflow_run(&self) -> Option<u64> {
+        self.html_url.as_ref()?.split_once("/actions/runs/")?.1.split('/').next()?.parse().ok()
+    }
+}
+
+#[derive(Deserialize)]
+struct WorkflowRuns {
+    workflow_runs: Vec<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+struct WorkflowRun {
+    id: u64,
+    workflow_id: u64,
+    event: String,
+}
+
+/// A later run replaces an earlier one of the same name, workflow and event. Other workflows may use the name too.
+fn latest(mut runs: Vec<CheckRun>, workflows: &[WorkflowRun]) -> impl Iterator<Item = CiJob> {
+    runs.sort_by_key(|run| run.id);
+    let key = |run: &CheckRun| {
+        let workflow = workflows.iter().find(|workflow| Some(workflow.id) == run.workflow_run());
+        (run.name.clone(), workflow.map(|workflow| (workflow.workflow_id, workflow.event.clone())))
+    };
+    runs.into_iter().map(|run| (key(&run), run)).collect::<BTreeMap<_, _>>().into_values().map(CiJob::from)
 }
 
 #[derive(Deserialize)]
@@ -96,30 +126,32 @@ impl From<Status> for CiJob {
 impl GitHub {
     /// The latest run of each job on `commit`. Free while unchanged.
     pub async fn ci(&self, commit: &CommitId) -> Result<Vec<CiJob>> {
+        let of_commit = |list| self.repo_query(&["commits", commit.as_str(), list], &[("per_page", "100")]);
         let (runs, statuses) = tokio::try_join!(
-            self.if_readable::<CheckRuns>(commit, "check-runs"),
-            self.if_readable::<Statuses>(commit, "status")
+            self.if_readable::<CheckRuns>("check runs", of_commit("check-runs")),
+            self.if_readable::<Statuses>("commit statuses", of_commit("status"))
         )?;
-        let mut runs: Vec<_> = runs.into_iter().flat_map(|page| page.check_runs).collect();
-        runs.sort_by_key(|run| run.id);
+        let runs: Vec<_> = runs.into_iter().flat_map(|page| page.check_runs).collect();
+        let mut names = HashSet::new();
+        let mut workflows = Vec::new();
+        if runs.iter().any(|run| run.workflow_run().is_some() && !names.insert(&run.name)) {
+            let url = self.repo_query(&["actions", "runs"], &[("head_sha", commit.as_str()), ("per_page", "100")]);
+            let pages = self.if_readable::<WorkflowRuns>("workflow runs", url).await?;
+            workflows.extend(pages.into_iter().flat_map(|page| page.workflow_runs));
+        }
         let statuses = statuses.into_iter().flat_map(|page| page.statuses).map(CiJob::from);
-        let jobs = runs.into_iter().map(CiJob::from).chain(statuses);
-        Ok(jobs.map(|job| (job.name.clone(), job)).collect::<BTreeMap<_, _>>().into_values().collect())
+        Ok(latest(runs, &workflows).chain(statuses).collect())
     }
 
-    /// A token may lack the right to one of the two lists: a fine-grained one can never read check runs.
-    async fn if_readable<T: serde::de::DeserializeOwned>(
-        &self,
-        commit: &CommitId,
-        list: &'static str,
-    ) -> Result<Vec<T>> {
-        if locked(&self.forbidden_lists).contains(list) {
+    /// A token may lack the right to a list: a fine-grained one can never read check runs.
+    async fn if_readable<T: serde::de::DeserializeOwned>(&self, list: &'static str, url: url::Url) -> Result<Vec<T>> {
+        if self.forbidden_lists.lock().contains(list) {
             return Ok(Vec::new());
         }
-        match self.poll_pages(self.repo_query(&["commits", commit.as_str(), list], &[("per_page", "100")])).await {
+        match self.poll_pages(url).await {
             Err(error) if error.owner == Owner::Setup => {
-                if locked(&self.forbidden_lists).insert(list) {
-                    self.events.warn(format!("bib cannot read commits' `{list}`, so it will miss red CI: {error}"));
+                if self.forbidden_lists.lock().insert(list) {
+                    self.events.warn(format!("bib cannot read {list}, so it may miss red CI: {error}"));
                 }
                 Ok(Vec::new())
             }
@@ -145,5 +177,28 @@ impl GitHub {
             None => log.push(&reply.accepted()?.body),
         }
         Ok(log.text())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_green_job_hides_a_red_one_of_its_name_only_in_its_own_workflow() {
+        let run = |id, conclusion: &str| CheckRun {
+            id,
+            name: "test".into(),
+            conclusion: Some(conclusion.into()),
+            html_url: Some(format!("https://example.com/acme/reef/actions/runs/{id}/job/{id}")),
+            app: None,
+            output: None,
+        };
+        let is_red = |second_workflow| {
+            let workflow = |id, workflow_id| WorkflowRun { id, workflow_id, event: "push".into() };
+            let workflows = [workflow(1, 7), workflow(2, second_workflow)];
+            latest(vec![run(2, "success"), run(1, "failure")], &workflows).any(|job| job.state != CiState::NotRed)
+        };
+        assert_eq!((is_red(7), is_red(8)), (false, true));
     }
 }

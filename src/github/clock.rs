@@ -2,11 +2,8 @@
 //!
 //! The wall clock, unlike a monotonic one, keeps running while a laptop sleeps.
 
-use std::sync::Mutex;
-
 use jiff::{SignedDuration, Timestamp};
-
-use super::locked;
+use parking_lot::Mutex;
 
 #[derive(Default)]
 pub struct Clock {
@@ -16,16 +13,16 @@ pub struct Clock {
 
 impl Clock {
     pub fn now(&self) -> Timestamp {
-        Timestamp::now() + locked(&self.offset).unwrap_or_default()
+        Timestamp::now() + self.offset.lock().unwrap_or_default()
     }
 
     pub fn has_heard(&self) -> bool {
-        locked(&self.offset).is_some()
+        self.offset.lock().is_some()
     }
 
     /// `date` is a reply's `Date` header, and `sent` the local time of its request.
     pub fn hear(&self, date: Option<&str>, sent: Timestamp) {
-        let mut offset = locked(&self.offset);
+        let mut offset = self.offset.lock();
         let offset = offset.get_or_insert_default();
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
         if let Some(date) = date.and_then(|date| parser.parse_timestamp(date).ok()) {
@@ -46,7 +43,7 @@ mod tests {
         let (clock, sent) = (Clock::default(), Timestamp::now());
         let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&(sent + skew)).unwrap();
         clock.hear(Some(&date), sent);
-        locked(&clock.offset).unwrap()
+        clock.offset.lock().unwrap()
     }
 
     #[test]

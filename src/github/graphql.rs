@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::transport::{Call, decode};
-use super::{GitHub, locked, refusal};
+use super::{GitHub, refusal};
 use crate::error::{Error, Result};
 use crate::model::{CommentId, IssueNumber, Login};
 
@@ -145,7 +145,7 @@ impl GitHub {
             };
             let missing: Vec<_> = OPTIONAL_FIELDS.into_iter().filter(is_missing).collect();
             if !missing.is_empty() {
-                locked(&self.missing_fields).extend(missing);
+                self.missing_fields.lock().extend(missing);
                 continue;
             }
             let data = data.map(|raw| decode(raw.get().as_bytes())).transpose();
@@ -158,7 +158,7 @@ impl GitHub {
     }
 
     fn for_this_server(&self, document: &str) -> String {
-        let missing = locked(&self.missing_fields);
+        let missing = self.missing_fields.lock();
         let document = match missing.contains("fullDatabaseId") {
             true => document.replace("fullDatabaseId", "databaseId"),
             false => document.to_owned(),

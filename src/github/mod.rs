@@ -18,11 +18,11 @@ mod transport;
 mod writes;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backlog::{Change, Feed, Linked, ScanPage, Summary};
 pub use ci::{CiJob, CiState};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 pub use pulls::{BranchPull, NewPull, PullFacts, Remark, RemarkKind, ReviewState};
 pub use repository::Repository;
 pub use thread::{Act, Comment, LinkedPull, Thread};
@@ -74,7 +74,7 @@ impl GitHub {
     }
 
     pub fn repo(&self) -> RepoName {
-        locked(&self.repo).clone()
+        self.repo.lock().clone()
     }
 
     /// The time by GitHub's clock, by which all instances judge claims.
@@ -86,9 +86,4 @@ impl GitHub {
     pub fn is_short_of_writes(&self) -> bool {
         self.throttle.is_short_of_writes()
     }
-}
-
-/// No invariant here spans a panic, so a poisoned lock is still good.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

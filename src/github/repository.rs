@@ -4,9 +4,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::GitHub;
 use super::graphql::{InRepository, Problem, document, items};
 use super::transport::Call;
-use super::{GitHub, locked};
 use crate::error::{Context, Error, Owner, Result};
 use crate::model::{Branch, CommitId, Label, Login, RepoName};
 
@@ -93,7 +93,7 @@ impl GitHub {
                 .hint("check the name, and that the token may read it (single sign-on needs authorising)"));
         }
         let Data { viewer, repository } = answer.whole()?;
-        *locked(&self.repo) = repository.name_with_owner.clone();
+        *self.repo.lock() = repository.name_with_owner.clone();
         Ok(Repository {
             can_push: repository.can_push(),
             obstacle: repository.obstacle(),

@@ -1,15 +1,16 @@
 //! REST addresses, and conditional reads: an unchanged answer costs no quota.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::GitHub;
 use super::transport::{Call, Reply, decode};
-use super::{GitHub, locked};
 use crate::error::Result;
 
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
@@ -57,14 +58,14 @@ impl GitHub {
     }
 
     pub(super) async fn poll<T: DeserializeOwned>(&self, url: &Url) -> Result<Page<T>> {
-        let earlier = locked(&self.remembered.0).get(url).map(|(reply, _)| reply.clone());
+        let earlier = self.remembered.0.lock().get(url).map(|(reply, _)| reply.clone());
         let etag = earlier.as_ref().and_then(|reply| reply.header("etag")).map(str::to_owned);
         let reply = self.send(&Call::get(url.clone()).unless_unchanged(etag)).await?;
         let reply = match earlier {
             Some(earlier) if reply.status == StatusCode::NOT_MODIFIED => earlier,
             _ => Arc::new(reply.accepted()?),
         };
-        let mut remembered = locked(&self.remembered.0);
+        let mut remembered = self.remembered.0.lock();
         remembered.retain(|_, (_, used)| used.elapsed() < FORGET_AFTER);
         remembered.insert(url.clone(), (reply.clone(), Instant::now()));
         reply.page(url)

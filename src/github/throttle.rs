@@ -1,13 +1,11 @@
 //! One brake for all requests, so that parallel jobs together stay within GitHub's limits.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
-
-use super::locked;
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// GitHub allows 80 and 500. The rest is for the operator, who often shares the account.
@@ -46,7 +44,7 @@ impl Throttle {
 
     /// Counts the request if it may go now, and otherwise says when to ask again.
     fn take_turn(&self, is_write: bool) -> Option<Instant> {
-        let (mut state, now) = (locked(&self.state), Instant::now());
+        let (mut state, now) = (self.state.lock(), Instant::now());
         state.writes.retain(|at| *at + HOUR > now);
         let window_opens = |(count, window): &(usize, Duration)| Some(*state.writes.get(count - 1)? + *window);
         let windows = WRITE_LIMITS.iter().filter(|_| is_write).filter_map(window_opens);
@@ -58,12 +56,12 @@ impl Throttle {
     }
 
     pub fn pause(&self, wait: Duration) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         state.paused_until = state.paused_until.max(Some(Instant::now() + wait));
     }
 
     pub fn is_short_of_writes(&self) -> bool {
-        locked(&self.state).writes.get(WRITES_BEFORE_HOLDING_BACK).is_some_and(|at| at.elapsed() < HOUR)
+        self.state.lock().writes.get(WRITES_BEFORE_HOLDING_BACK).is_some_and(|at| at.elapsed() < HOUR)
     }
 }
 

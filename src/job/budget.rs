@@ -1,8 +1,7 @@
 //! What bib may spend on one issue, and on all of them in the last 24 hours.
 
-use std::sync::{Mutex, PoisonError};
-
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Budget;
@@ -62,7 +61,7 @@ impl Spending {
     }
 
     fn with_ledger<T>(&self, now: Timestamp, act: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ledger = self.ledger.lock();
         ledger.attempts.retain(|at| *at + DAY > now);
         ledger.costs.retain(|(at, _)| *at + DAY > now);
         act(&mut ledger)

@@ -1,8 +1,9 @@
 //! One job while somebody has it in hand, with its issue as last read. The pipeline and the heartbeat share it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::Context;
 use crate::error::Result;
@@ -20,10 +21,6 @@ pub struct Desk {
     thread: Mutex<Arc<Thread>>,
     /// Held for each write to the claim's comment, so that they arrive in order.
     pub(super) pen: tokio::sync::Mutex<()>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Desk {
@@ -44,24 +41,24 @@ impl Desk {
     }
 
     pub fn job(&self) -> Job {
-        locked(&self.job).clone()
+        self.job.lock().clone()
     }
 
     /// Looks at the job, or changes it in a way that may wait for the next save.
     pub(super) fn with<T>(&self, act: impl FnOnce(&mut Job) -> T) -> T {
-        act(&mut locked(&self.job))
+        act(&mut self.job.lock())
     }
 
     /// Changes the job and saves it.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Job) -> T) -> Result<T> {
-        let mut job = locked(&self.job);
+        let mut job = self.job.lock();
         let result = change(&mut job);
         self.cx.save(&job)?;
         Ok(result)
     }
 
     pub(super) fn thread(&self) -> Arc<Thread> {
-        locked(&self.thread).clone()
+        self.thread.lock().clone()
     }
 
     /// `None` if the issue is gone.
@@ -72,7 +69,7 @@ impl Desk {
         let claim = earlier.comments.iter().find(|comment| Some(comment.id) == claim);
         let verify_from = claim.map_or(earlier.read_at, |comment| comment.updated_at);
         let Some(thread) = self.cx.github.reread(&earlier, verify_from).await?.map(Arc::new) else { return Ok(None) };
-        *locked(&self.thread) = thread.clone();
+        *self.thread.lock() = thread.clone();
         Ok(Some(thread))
     }
 }

@@ -104,7 +104,16 @@ pub fn objection(job: &Job, thread: &Thread, rules: &Rules) -> Result<(), Pass> 
         return Err(Pass::held(HoldReason::Stopped));
     }
     match job.attempt.as_ref().map(|attempt| &attempt.task) {
-        Some(Task::Fix | Task::Plan) => untaken(job, thread, rules).and_then(|()| selected(thread, rules))?,
+        Some(Task::Fix | Task::Plan) => {
+            untaken(job, thread, rules).and_then(|()| selected(thread, rules))?;
+            // Being assigned in the middle of the work stops nothing. Losing the label that overruled it does.
+            let had_label = |(label, _): &(Label, _)| rules.trust.vouching_labels.iter().any(|name| label.is(name));
+            if let Err(pass @ Pass::Assigned(_)) = unattended(thread, rules)
+                && thread.labellings.iter().any(had_label)
+            {
+                return Err(pass);
+            }
+        }
         Some(Task::Ask | Task::Split) if job.open_pull().is_none() => {}
         _ => return Ok(()),
     }

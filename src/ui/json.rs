@@ -4,12 +4,10 @@
 //! The subscriber is not the global one. Libraries' traces, which may hold requests and prompts, thus never
 //! reach the log.
 
-use std::sync::Mutex;
-
+use parking_lot::Mutex;
 use tracing::{Dispatch, dispatcher, error, info, warn};
 use tracing_subscriber::fmt::MakeWriter;
 
-use super::lock;
 use super::repeats::Repeats;
 use crate::error::Error;
 use crate::event::{Activity, Event};
@@ -25,7 +23,7 @@ pub fn reader(
 ) -> impl Fn(Option<IssueNumber>, &Event) + Send + Sync {
     let (dispatch, repeats) = (dispatch(writer), Mutex::new(Repeats::default()));
     move |issue, event| {
-        if lock(&repeats).is_news(issue, event) {
+        if repeats.lock().is_news(issue, event) {
             dispatcher::with_default(&dispatch, || log(issue.map(|issue| issue.0), event));
         }
     }

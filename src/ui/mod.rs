@@ -19,7 +19,6 @@ mod tests;
 pub mod words;
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
@@ -100,9 +99,4 @@ impl Ui {
             let _ = tokio::task::spawn_blocking(move || drop(dashboard)).await;
         }
     }
-}
-
-/// A panic while showing one event must not take the work down with it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

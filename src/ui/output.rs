@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish};
+use parking_lot::Mutex;
 use serde::Serialize;
 use textwrap::WordSplitter;
 
 use super::entry::Entry;
 use super::repeats::Repeats;
 use super::words::{Clock, one_line};
-use super::{json, lock, narrator};
+use super::{json, narrator};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::text::for_terminal;
@@ -113,7 +113,7 @@ fn write_styled(mut stream: impl anstream::stream::RawStream, text: &str) -> io:
 
 /// For text that has been made safe. A failure has nowhere to be reported.
 pub(super) fn to_stderr(styled: &str) {
-    let (write, spinner) = (|| drop(write_styled(io::stderr().lock(), styled)), lock(&SPINNER).clone());
+    let (write, spinner) = (|| drop(write_styled(io::stderr().lock(), styled)), SPINNER.lock().clone());
     spinner.map_or_else(write, |spinner| spinner.suspend(write));
 }
 
@@ -197,7 +197,7 @@ pub(super) fn render_error(error: &Error) -> String {
 pub fn warnings() -> Events {
     let repeats = Mutex::new(Repeats::default());
     Events::default().with_reader(move |issue, event| match event {
-        _ if !lock(&repeats).is_news(issue, event) => {}
+        _ if !repeats.lock().is_news(issue, event) => {}
         Event::Warning(message) => to_stderr(&labelled("warning", AnsiColor::Yellow, message)),
         Event::Info(message) => to_stderr(&format!("{}\n", hanging(message))),
         Event::Paused { reason, until } => {
@@ -226,14 +226,14 @@ pub fn progress(message: &str) -> impl Drop + use<> {
     struct Spinner;
     impl Drop for Spinner {
         fn drop(&mut self) {
-            lock(&SPINNER).take().inspect(ProgressBar::finish_using_style);
+            SPINNER.lock().take().inspect(ProgressBar::finish_using_style);
         }
     }
     let bar = ProgressBar::new_spinner().with_message(one_line(message)).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
-    *lock(&SPINNER) = Some(bar);
+    *SPINNER.lock() = Some(bar);
     Spinner
 }
 

@@ -1,13 +1,12 @@
 //! The scrolling log for people. Every line names its issue, so jobs that run at once can be told apart.
 
-use std::sync::Mutex;
-
 use anstyle::AnsiColor;
+use parking_lot::Mutex;
 
 use super::entry::Entry;
 use super::narrator::Narrator;
+use super::output;
 use super::words::Clock;
-use super::{lock, output};
 use crate::event::Event;
 use crate::model::IssueNumber;
 
@@ -15,7 +14,7 @@ pub fn reader() -> impl Fn(Option<IssueNumber>, &Event) + Send + Sync {
     let narrator = Mutex::new(Narrator::default());
     move |issue, event| {
         let clock = Clock::system();
-        let entries = lock(&narrator).tell(issue, event, &clock);
+        let entries = narrator.lock().tell(issue, event, &clock);
         if !entries.is_empty() {
             output::to_stderr(&render(issue, &entries, &clock));
         }

@@ -137,6 +137,8 @@ fn a_closed_pull_request_blocks_the_job_and_a_strangers_copy_does_not_revive_it(
     assert_idle(&world);
     assert_eq!(world.bib.job(ISSUE)["status"], "blocked");
 
+    // The command must come in a later second than the copy, and the fake waits for one after a comment.
+    github.maintainer().comment(ISSUE, "Neither of those will do.");
     github.maintainer().comment(ISSUE, "/bib retry");
     world.bib.once(&[]).succeeded();
 

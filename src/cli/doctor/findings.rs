@@ -1,8 +1,9 @@
 //! What `bib doctor` has found, and how it is shown.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use derive_more::Display;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -33,7 +34,7 @@ pub struct Findings(Arc<Mutex<Vec<Finding>>>);
 
 impl Findings {
     fn add(&self, subject: &'static str, level: Level, detail: String, remedy: Option<String>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Finding { subject, level, detail, remedy });
+        self.0.lock().push(Finding { subject, level, detail, remedy });
     }
 
     pub fn fine(&self, subject: &'static str, detail: impl Into<String>) {
@@ -65,7 +66,7 @@ impl Findings {
 
     /// Returns whether bib can work here.
     pub fn print(&self, json: bool) -> Result<bool> {
-        let findings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let findings = self.0.lock();
         let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
         if json {
             return ui::print_json(&*findings).map(|()| problems == 0);

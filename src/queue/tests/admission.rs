@@ -72,3 +72,16 @@ fn running_work_ends_when_its_grounds_do_but_not_for_an_edit() {
         assert_eq!(objection(&scene.job, &scene.thread, &scene.rules), *expected, "{label}");
     }
 }
+
+#[test]
+fn work_on_an_assigned_issue_stops_only_with_the_label_that_admitted_it() {
+    for (is_labelled, stops) in [(true, true), (false, false)] {
+        let mut scene = Scene::by(WRITER);
+        is_labelled.then(|| scene.label(WRITER, "bib"));
+        scene.begin();
+        scene.thread.assignees.push(crate::model::Login(REPORTER.into()));
+        assert_eq!(objection(&scene.job, &scene.thread, &scene.rules), Ok(()));
+        scene.unlabel("bib");
+        assert_eq!(objection(&scene.job, &scene.thread, &scene.rules).is_err(), stops);
+    }
+}

@@ -13,11 +13,12 @@ mod tests;
 mod view;
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{Event as Input, KeyEventKind};
+use parking_lot::Mutex;
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -28,7 +29,7 @@ use self::board::Board;
 use self::keys::{Effect, Focus};
 use self::screen::Screen;
 use super::words::Clock;
-use super::{Controls, lock, output, plain};
+use super::{Controls, output, plain};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::IssueNumber;
@@ -71,7 +72,7 @@ impl Dashboard {
         let shared = Arc::clone(&self.shared);
         Events::default().with_reader(move |issue, event| {
             let clock = Clock::system();
-            let entries = lock(&shared.board).apply(issue, event, &clock);
+            let entries = shared.board.lock().apply(issue, event, &clock);
             if screen::is_taken() {
                 shared.changed.notify_one();
             } else if !entries.is_empty() {
@@ -87,10 +88,10 @@ impl Dashboard {
             let clock = Clock::system();
             // Damaged files are the daemon's to report.
             match shared.store.get_or_init(|| store).jobs(&Events::default()) {
-                Ok(jobs) => jobs.for_each(|job| lock(&shared.board).load(&job, &clock)),
+                Ok(jobs) => jobs.for_each(|job| shared.board.lock().load(&job, &clock)),
                 Err(error) => events.warn(format!("could not list earlier jobs: {error}")),
             }
-            lock(&shared.board).tidy();
+            shared.board.lock().tidy();
             shared.changed.notify_one();
         });
     }
@@ -100,7 +101,7 @@ impl Drop for Dashboard {
     fn drop(&mut self) {
         self.shared.finished.cancel();
         let _ = self.painter.take().map(JoinHandle::join);
-        let summary = lock(&self.shared.board).summary(&Clock::system());
+        let summary = self.shared.board.lock().summary(&Clock::system());
         output::to_stderr(&summary);
     }
 }
@@ -142,7 +143,7 @@ impl Shared {
     /// Returns whether the picture holds a running clock.
     fn draw(&self, screen: &mut Screen, focus: &mut Focus) -> io::Result<bool> {
         // Locked before stderr, as a panic under this lock would do, and let go before the terminal is written.
-        let board = lock(&self.board);
+        let board = self.board.lock();
         let clocks_run = board.is_working();
         focus.settle(&board);
         screen.draw(move |frame| view::draw(frame, &board, focus, &Clock::system()))?;
@@ -151,7 +152,7 @@ impl Shared {
 
     fn handle(&self, input: Input, focus: &mut Focus, controls: &Controls) {
         let Input::Key(key) = input else { return };
-        let effect = (key.kind == KeyEventKind::Press).then(|| focus.press(key, &lock(&self.board))).flatten();
+        let effect = (key.kind == KeyEventKind::Press).then(|| focus.press(key, &self.board.lock())).flatten();
         match effect {
             Some(Effect::Interrupt) if controls.quit.is_cancelled() => _ = kill_process(getpid(), Signal::INT),
             Some(Effect::Quit | Effect::Interrupt) => controls.quit.cancel(),
@@ -171,7 +172,7 @@ impl Shared {
 
     /// Only ever a web address: the system's opener would run other things too.
     fn address(&self, issue: IssueNumber) -> Option<url::Url> {
-        let known = lock(&self.board).cards.get(&issue)?.job.as_ref().map(|job| job.url.clone());
+        let known = self.board.lock().cards.get(&issue)?.job.as_ref().map(|job| job.url.clone());
         let address = known.or_else(|| {
             let identity = self.store.get()?.identity().ok()??;
             Some(format!("https://{}/{}/issues/{issue}", identity.host, identity.repo))
