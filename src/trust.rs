@@ -48,10 +48,8 @@ pub enum Command {
 }
 
 /// Words that leave a command what it is: "/bib please stop working on this".
-const PADDING: [&str; 17] = [
-    "please", "pls", "thanks", "thank", "you", "now", "again", "it", "this", "that", "the", "on", "work", "working",
-    "issue", "pr", "plan",
-];
+const PADDING: &str = "please pls thanks thank you now again it this that the on work working issue pr plan for right \
+    immediately all here everything looks good lgtm to me up into smaller issues parts change changes pull request";
 
 impl Command {
     /// Of several commands in one comment, the first counts.
@@ -63,7 +61,7 @@ impl Command {
         let mut words = words.filter(|word| word.contains(char::is_alphanumeric)).skip_while(|word| *word == "please");
         let verb = words.next().unwrap_or_default();
         // "/bib stop logging passwords" is a request, and "/bib stop, this is wrong" is a stop.
-        let stands_alone = words.all(|word| PADDING.contains(&word));
+        let stands_alone = words.all(|word| PADDING.split(' ').any(|padding| padding == word));
         // In "/bib retry.rs needs a test", the full stop ends no clause.
         let is_file = line[clause.len()..].strip_prefix('.').is_some_and(|it| it.starts_with(char::is_alphanumeric));
         Some(match verb {

@@ -84,7 +84,7 @@ impl Daemon {
         job.tell(now, story);
         let detail = job.claim.as_ref().and_then(|claim| claim.detail.clone());
         claim::close(&mut job, detail, now);
-        self.queue.look_at(job.number());
+        self.queue.look_at_now(job.number());
         self.cx.save(&job)
     }
 
@@ -146,7 +146,7 @@ impl Daemon {
             job.retry();
             job.tell(self.cx.github.now(), "the operator retried it");
             self.cx.save(&job)?;
-            self.queue.look_at(job.number());
+            self.queue.look_at_now(job.number());
             retried.push(format!("#{}", job.number()));
         }
         self.brakes.release();

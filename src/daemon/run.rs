@@ -12,10 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::brakes::{Brakes, wait_after};
 use super::dispatch::Said;
+use crate::claim;
 use crate::error::{Error, Owner, Result};
+use crate::github::Patience;
 use crate::job::{self, Context, Ending, Reins, Report, Terms};
 use crate::model::{CommentId, Directive, IssueNumber, Job, Status};
-use crate::queue::{Pass, Queue};
+use crate::queue::Queue;
 use crate::state::Lock;
 
 const INBOX_EVERY: Duration = Duration::from_millis(500);
@@ -117,7 +119,9 @@ impl Daemon {
         quit: &CancellationToken,
     ) -> Result<Option<Done>> {
         self.extent = extent;
-        let served = quit.run_until_cancelled(self.serve(directives)).await.unwrap_or(Ok(()));
+        // The next poll tries again anyway, and until then one failing request must not hold up all else.
+        let patience = if extent == Extent::Forever { Patience::Brief } else { Patience::Full };
+        let served = quit.run_until_cancelled(patience.during(self.serve(directives))).await.unwrap_or(Ok(()));
         if self.running.values().any(|running| !running.is_outvoted()) {
             self.cx.events.info("stopping; unfinished work is kept");
         }
@@ -170,6 +174,7 @@ impl Daemon {
                 for issue in self.queue.poll().await? {
                     self.running.get(&issue).into_iter().for_each(|running| running.reins.news.notify_one());
                 }
+                self.queue.poll_pulls().await?;
                 self.said.trouble = None;
             }
             Wake::Directive(directive) => match self.direct(directive).await {
@@ -223,14 +228,17 @@ impl Daemon {
         let now = self.cx.github.now();
         self.running.remove(&issue);
         let earlier_outages = self.outages.remove(&issue).unwrap_or_default();
-        let pass = match &ending {
+        let rest_until = match &ending {
             Ending::Failed(error) if matches!(error.owner, Owner::Outside) => {
                 self.outages.insert(issue, earlier_outages + 1);
-                Some(Pass::Unknown { cause: error.to_string(), until: now + wait_after(earlier_outages) })
+                // A verified commit is safe from other instances only while the claim lasts.
+                let lease =
+                    job.as_ref().filter(|job| claim::is_held(job)).map(|_| self.cx.settings.claim_timeout.0 / 2);
+                Some(lease.into_iter().fold(now + wait_after(earlier_outages), |until, half| until.min(now + half)))
             }
             _ => None,
         };
-        self.queue.take_back(issue, job.as_ref(), pass);
+        self.queue.take_back(issue, job.as_ref(), rest_until);
         let was_suspect = self.suspects.remove(&issue);
         if model_worked {
             self.settle_suspects(!was_suspect)?;

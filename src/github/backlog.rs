@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::GitHub;
 use super::graphql::{Connection, InRepository, actor, document, items};
 use super::repository::User;
 use super::rest::Page;
+use super::{GitHub, Patience};
 use crate::error::{Owner, Result};
 use crate::model::{IssueNumber, IssueState, Label, Login, PullNumber};
 
@@ -160,15 +160,19 @@ impl GitHub {
         let mut size = 100;
         loop {
             let variables = json!({ "size": size, "after": after, "labels": labels, "mentions": mentions });
-            let answer = self.query::<InRepository<Found>>(document!("scan"), variables).await?;
+            // GitHub cuts off a page that is too heavy, which looks like an outage.
+            let can_shrink = size > 20;
+            let patience = if can_shrink { Patience::Brief } else { Patience::current() };
+            let answer = patience.during(self.query::<InRepository<Found>>(document!("scan"), variables)).await;
+            let (data, failure) = answer.map_or_else(|error| (None, error), |answer| (answer.data, answer.failure));
             // A missing field only leaves an issue to be read in full. A missing issue would be overlooked.
-            match answer.data.map(|found| found.repository.issues).filter(|page| !page.has_gaps()) {
+            match data.map(|found| found.repository.issues).filter(|page| !page.has_gaps()) {
                 Some(page) => {
                     let (end, is_last) = (page.end(), page.next().is_none());
                     return Ok(ScanPage { issues: page.into_items().map(Summary::from).collect(), end, is_last });
                 }
-                None if size > 10 && answer.failure.owner == Owner::Outside => size /= 3,
-                None => return Err(answer.failure.context("could not list the issues")),
+                None if can_shrink && failure.owner == Owner::Outside => size /= 3,
+                None => return Err(failure.context("could not list the issues")),
             }
         }
     }

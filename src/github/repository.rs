@@ -112,6 +112,15 @@ impl GitHub {
         Ok(reply.header("x-oauth-scopes").map(|scopes| scopes.split(',').map(|s| s.trim().to_owned()).collect()))
     }
 
+    /// Free while the repository is unchanged.
+    pub async fn is_private(&self) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Found {
+            private: bool,
+        }
+        Ok(self.poll::<Found>(&self.repo_url(&[])).await?.content.private)
+    }
+
     /// Everybody with write access, by any route. It needs write access itself, and is free while unchanged.
     pub async fn writers(&self) -> Result<Vec<Login>> {
         let url = self.repo_query(&["collaborators"], &[("permission", "push"), ("per_page", "100")]);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT, HeaderMap, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
@@ -10,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::{GitHub, refusal};
+use super::{GitHub, backoff, refusal};
 use crate::error::{Error, Owner, Result};
 use crate::event::Event;
 use crate::model::Secret;
@@ -22,13 +21,6 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 const TRIES_BEFORE_FIRST_CONTACT: usize = 3;
 const MAX_PAUSES: u32 = 6;
 const MAX_REDIRECTS: usize = 3;
-
-/// The waits between tries: from under a second up to a minute, and about three minutes in all.
-pub fn backoff() -> impl Iterator<Item = Duration> + Send {
-    // Jitter adds up to as much again.
-    let (shortest, longest) = (Duration::from_millis(400), Duration::from_secs(30));
-    ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).with_max_times(9).with_jitter().build()
-}
 
 pub struct Call {
     method: Method,

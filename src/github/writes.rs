@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::GitHub;
-use super::transport::{Call, backoff};
+use super::transport::Call;
+use super::{GitHub, backoff};
 use crate::error::{Owner, Result};
 use crate::model::{CommentId, IssueNumber, PullNumber, Reaction};
 

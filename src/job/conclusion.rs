@@ -279,9 +279,11 @@ impl Conclusion<'_> {
         }
     }
 
-    /// A result that is ready is kept, so that a retry goes on from there without the agent.
+    /// A result that is ready is kept, so that a retry goes on from there without the agent. So is a round, whose
+    /// requests count as handled and would not come up again.
     fn block(&mut self, reason: HoldReason, words: &str, failure: String) -> String {
-        if !self.has_result() || self.job.pull.is_some() {
+        let is_kept = |attempt: &Attempt| attempt.has_result() || matches!(attempt.task, Task::FollowUp { .. });
+        if !self.job.attempt.as_ref().is_some_and(is_kept) {
             self.end_attempt();
         }
         self.hold(if self.job.open_pull().is_some() { Status::Submitted } else { Status::Blocked }, reason);

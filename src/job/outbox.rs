@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Desk, body};
 use crate::error::{Owner, Result};
-use crate::github::GitHub;
+use crate::github::{GitHub, Patience};
 use crate::model::{Claim, ClaimStatus, CommentId, IssueNumber, PullNumber, Token, Write};
 use crate::{claim, marker};
 
@@ -133,7 +133,9 @@ impl Desk {
 
 /// Runs to its end even if the caller is cancelled.
 pub(super) async fn detached<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> T {
-    tokio::spawn(task).await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+    tokio::spawn(Patience::current().during(task))
+        .await
+        .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
 async fn once<T, Create, Find>(sent: Sent, create: impl Fn() -> Create, find: impl Fn() -> Find) -> Result<T>

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::backlog::{Backlog, Found};
 use super::walk::fingerprint;
 use super::{Pass, Queue, Reader};
+use crate::config::TrustMode;
 use crate::error::Result;
 use crate::github::{Change, Summary};
 use crate::marker;
@@ -18,7 +19,7 @@ use crate::trust::Command;
 const SWEEP_EVERY: SignedDuration = SignedDuration::from_hours(6);
 /// How far back a new scan looks for commands on issues that it would otherwise rule out.
 const COMMANDS_SINCE: SignedDuration = SignedDuration::from_hours(30 * 24);
-const WRITERS_EVERY: SignedDuration = SignedDuration::from_mins(10);
+const TRUST_EVERY: SignedDuration = SignedDuration::from_mins(10);
 
 impl Queue {
     /// Finds what a scan would rule out unseen: bib's own pull requests, and writers' commands.
@@ -50,11 +51,15 @@ impl Queue {
     /// Asks what has changed, for free while nothing has. Returns those of the changed issues that a worker has.
     pub async fn poll(&mut self) -> Result<Vec<IssueNumber>> {
         self.read_news().await?;
-        let Reader { github, rules, .. } = &self.reader;
-        let now = github.now();
+        let now = self.reader.github.now();
         self.backlog.reconsider(|pass| pass.until().is_some_and(|until| until <= now));
-        self.backlog.changed.extend(self.watch.changed(github, &rules.base).await?);
         Ok(self.backlog.changed.extract_if(.., |issue| self.busy.contains(issue)).collect())
+    }
+
+    /// Asks about bib's pull requests what the news leaves out.
+    pub async fn poll_pulls(&mut self) -> Result<()> {
+        self.backlog.changed.extend(self.watch.changed(&self.reader.github, &self.reader.rules.base).await?);
+        Ok(())
     }
 
     pub(super) async fn read_news(&mut self) -> Result<()> {
@@ -62,9 +67,9 @@ impl Queue {
         let mut feed = self.backlog.feed.clone();
         let changes = github.changes(&mut feed).await?;
         let now = github.now();
-        // Before anybody's new words are judged, it must be known whether they still have write access.
-        if changes.as_ref().is_none_or(|changes| !changes.is_empty()) || now > self.writers_read_at + WRITERS_EVERY {
-            self.read_writers().await?;
+        // Before anybody's new words are judged, it must be known who has write access, and who can write at all.
+        if changes.as_ref().is_none_or(|changes| !changes.is_empty()) || now > self.trust_read_at + TRUST_EVERY {
+            self.read_trust().await?;
         }
         let is_stale =
             now > self.backlog.begun_at + SWEEP_EVERY || self.backlog.fingerprint != fingerprint(&self.reader.rules);
@@ -76,14 +81,19 @@ impl Queue {
         Ok(())
     }
 
-    async fn read_writers(&mut self) -> Result<()> {
+    async fn read_trust(&mut self) -> Result<()> {
         if self.reader.rules.trust.writers.is_some() {
             let writers = Some(self.reader.github.writers().await?);
             if writers != self.reader.rules.trust.writers {
                 Arc::make_mut(&mut self.reader.rules).trust.writers = writers;
             }
         }
-        self.writers_read_at = self.reader.github.now();
+        let Reader { github, rules, .. } = &mut self.reader;
+        if rules.trust.reads_everyone && rules.settings.trust != TrustMode::Anyone && !github.is_private().await? {
+            Arc::make_mut(rules).trust.reads_everyone = false;
+            self.reader.events.warn("the repository is public now, so strangers' issues wait for a writer's vouch");
+        }
+        self.trust_read_at = self.reader.github.now();
         Ok(())
     }
 

@@ -106,7 +106,9 @@ impl Reader {
             thread = again;
             job = self.reconciled(saved.cloned(), &thread);
         }
-        let followed = job.open_pull().filter(|_| self.rules.settings.follow_up_rounds > 0);
+        // A round builds on the base branch, so a pull request that was pointed elsewhere is left to people.
+        let is_on_base = self.rules.own_pull(&job, &thread).is_some_and(|pull| pull.base == self.rules.base);
+        let followed = job.open_pull().filter(|_| is_on_base && self.rules.settings.follow_up_rounds > 0);
         let pull = match followed {
             Some(pull) => Some(self.view(pull.number).await?),
             None => None,

@@ -54,8 +54,7 @@ fn adopt(job: &mut Job, record: &Progress, rules: &Rules, now: Timestamp) {
     job.tell(now, format!("took over from a claim on GitHub that the job is {}", record.status));
 }
 
-/// Another instance has done the work, so the next round must not publish what this one left half done. With no
-/// base, the worktree is set aside.
+/// The next round must not publish what this instance left half done. With no base, the worktree is set aside.
 fn abandon_edits(job: &mut Job) {
     (job.base, job.session) = (None, None);
 }
@@ -125,9 +124,17 @@ pub fn stand_down(job: &mut Job, pass: &Pass, now: Timestamp) {
             _ => {}
         }
     }
-    // A change that is finished is kept, in case the issue is opened again.
-    let is_stopped = status == Some(Status::Blocked);
-    job.attempt.take_if(|attempt| is_stopped || (status.is_some() && attempt.step == Step::Agent));
+    if status == Some(Status::Blocked) && job.pull.is_some() {
+        // A writer's stop voids the round. The operator's, which is a hold, only suspends it.
+        let is_void = job.hold() != Some(&HoldReason::Stopped);
+        if job.attempt.take_if(|_| is_void).is_some_and(|attempt| attempt.task.commits()) {
+            abandon_edits(job);
+        }
+    } else if status.is_some() {
+        // A change that is finished is kept, in case it is wanted again, but is then approved anew.
+        job.attempt.take_if(|attempt| !attempt.has_result());
+        job.attempt.iter_mut().for_each(|attempt| attempt.approval = None);
+    }
     if *pass == Pass::Gone {
         (job.claim, job.claim_pending, job.attempt) = (None, false, None);
         job.outbox.clear();

@@ -64,9 +64,11 @@ impl Rules {
 
     /// bib's pull request for this job: an open one, or else the newest.
     pub fn own_pull<'a>(&self, job: &Job, thread: &'a Thread) -> Option<&'a BranchPull> {
+        // Once known, it stays bib's, whatever people make of its body or its base.
+        let is_known = |pull: &BranchPull| job.pull.as_ref().is_some_and(|known| known.number == pull.number);
         let counts = |pull: &&BranchPull| {
             pull.branch == job.branch
-                && self.issue_of(pull) == Some(job.number())
+                && (is_known(pull) || self.issue_of(pull) == Some(job.number()))
                 && !job.progress.superseded.contains(&pull.number)
         };
         thread.on_branch.iter().filter(counts).min_by_key(|pull| pull.state != PullState::Open)

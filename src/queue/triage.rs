@@ -132,7 +132,9 @@ impl Triage<'_> {
             }
             (Command::Work | Command::Retry, Some(pull)) => {
                 job.renew();
-                Ok(Job { attempt: Some(feedback::round(&job, pull)), ..job })
+                // A round that was held up is taken into this one.
+                let requests = job.attempt.iter().flat_map(|held| held.requests.clone()).collect();
+                Ok(Job { attempt: Some(Attempt { requests, ..feedback::round(&job, pull) }), ..job })
             }
             _ if is_open => Err(None),
             (command, _) => {
@@ -154,13 +156,12 @@ impl Triage<'_> {
         }
     }
 
-    /// Whether bib's pull request has since done what these commands ask for, or been turned down.
+    /// Whether bib's pull request has since done what these commands ask for, or been merged or turned down.
     fn is_overtaken(&self, taken: &[Signal]) -> bool {
         let Some(pull) = self.rules.own_pull(self.job, self.thread) else { return false };
-        let turned_down_at = pull.closed_at.filter(|_| pull.state == PullState::Closed);
         taken.iter().all(|signal| {
             let at = signal.comment.created_at;
-            Some(at) < turned_down_at || (signal.is_bare() && at < pull.created_at)
+            Some(at) < pull.closed_at || (signal.is_bare() && at < pull.created_at)
         })
     }
 

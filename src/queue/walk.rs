@@ -60,7 +60,7 @@ pub struct Queue {
     deferred: BTreeMap<IssueNumber, Deferral>,
     /// Shrinks when GitHub fails on a batch, which may have been too heavy for it.
     batch_size: usize,
-    pub(super) writers_read_at: Timestamp,
+    pub(super) trust_read_at: Timestamp,
 }
 
 pub(super) fn fingerprint(rules: &Rules) -> String {
@@ -103,7 +103,7 @@ impl Queue {
             spread,
             mentions_seen: 0,
             batch_size: MAX_BATCH,
-            writers_read_at: now,
+            trust_read_at: now,
         }
     }
 
@@ -158,21 +158,34 @@ impl Queue {
     /// Reads the head of the queue, scanning further if need be. Empty when nothing there could start. The
     /// readings are in the order of work; each call that finds too little should be followed by a `bolder` one.
     pub async fn read_head(&mut self, room: Room, bolder: u32) -> Result<Vec<Reading>> {
+        let (spread, rival_seen_at) = self.spread;
+        let spread = if self.reader.github.now() < rival_seen_at + SPREAD_LASTS { spread } else { 0 };
         loop {
             let mut head = self.backlog.candidates(&self.reader.rules);
             head.retain(|(rank, summary)| self.is_free(summary.number) && room.admits(*rank));
-            let in_turn = head.iter().position(|(rank, _)| *rank >= Rank::Priority).unwrap_or(head.len());
-            let (spread, rival_seen_at) = self.spread;
-            let spread = if self.reader.github.now() < rival_seen_at + SPREAD_LASTS { spread } else { 0 };
-            let spread = spread.min((head.len() - in_turn).saturating_sub(1));
-            head[in_turn..].rotate_left(spread);
-            let size = room.slots.saturating_mul(4usize.saturating_pow(bolder)).min(self.batch_size);
-            let batch: Vec<_> = head.iter().take(size).map(|(_, summary)| summary.number).collect();
+            let wanted = if spread > 0 { MAX_BATCH } else { room.slots.saturating_mul(4usize.saturating_pow(bolder)) };
+            let batch: Vec<_> = head.iter().take(wanted.min(self.batch_size)).map(|(_, it)| it.number).collect();
             if !batch.is_empty() || self.backlog.scan.is_finished || !room.admits(Rank::Oldest) {
-                return self.read(&batch).await;
+                let readings = self.read(&batch).await?;
+                return Ok(self.leave_to_others(readings, spread));
             }
             self.scan_on().await?;
         }
+    }
+
+    /// Moves the first `count` free issues to the back. They are counted in fresh readings, on which instances
+    /// agree, and not in what each remembers of the others' claims.
+    fn leave_to_others(&self, readings: Vec<Reading>, count: usize) -> Vec<Reading> {
+        let takes_its_turn = |reading: &Reading| {
+            matches!(reading.verdict, Verdict::Work(_))
+                && matches!(self.rank(reading.issue), Some(Rank::Priority | Rank::Oldest))
+        };
+        let is_suspect = |reading: &Reading| self.rank(reading.issue) == Some(Rank::Suspect);
+        let (mut free, rest): (Vec<_>, Vec<_>) = readings.into_iter().partition(takes_its_turn);
+        let (last, first): (Vec<_>, Vec<_>) = rest.into_iter().partition(is_suspect);
+        let count = count.min(free.len().saturating_sub(1));
+        free.rotate_left(count);
+        first.into_iter().chain(free).chain(last).collect()
     }
 
     async fn read(&mut self, batch: &[IssueNumber]) -> Result<Vec<Reading>> {
@@ -230,13 +243,13 @@ impl Queue {
         self.busy.insert(issue);
     }
 
-    /// A worker is done with the issue. With a `pass`, it is left alone until that lapses.
-    pub fn take_back(&mut self, issue: IssueNumber, job: Option<&Job>, pass: Option<Pass>) {
+    /// A worker is done with the issue. With `rest_until`, it is left alone for so long.
+    pub fn take_back(&mut self, issue: IssueNumber, job: Option<&Job>, rest_until: Option<Timestamp>) {
         self.busy.remove(&issue);
         job.and_then(Job::open_pull).into_iter().for_each(|pull| self.watch.add(issue, pull.number));
         self.look_at(issue);
         self.backlog.set(issue, Found::Unread);
-        if let Some(until) = pass.and_then(|pass| pass.until()) {
+        if let Some(until) = rest_until {
             self.deferred.insert(issue, Deferral { until, length: Duration::ZERO });
         }
     }
@@ -248,6 +261,12 @@ impl Queue {
         let doubled = self.deferred.get(&issue).map(|earlier| LONGEST_DEFERRAL.min(2 * earlier.length));
         let length = self.reader.rules.settings.poll.0.max(doubled.unwrap_or_default());
         self.deferred.insert(issue, Deferral { until: now + length, length });
+        self.look_at(issue);
+    }
+
+    /// Has the issue read soon, even if it was deferred.
+    pub fn look_at_now(&mut self, issue: IssueNumber) {
+        self.deferred.remove(&issue);
         self.look_at(issue);
     }
 

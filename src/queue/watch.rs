@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use super::{PullView, Reading, Rules};
 use crate::error::Result;
 use crate::github::GitHub;
-use crate::model::{Branch, CommitId, IssueNumber, PullNumber, PullState, RedJob};
+use crate::model::{Branch, CommitId, IssueNumber, Job, PullNumber, PullState, RedJob};
 
 /// Free requests still count against GitHub's limit for a minute, so many pull requests take turns.
 const PULLS_PER_POLL: usize = 20;
@@ -51,7 +51,10 @@ impl Watch {
     pub fn note(&mut self, reading: &Reading, rules: &Rules) {
         let Some(thread) = &reading.thread else { return };
         let mut open = thread.on_branch.iter().filter(|pull| pull.state == PullState::Open);
-        let Some(pull) = open.find(|pull| rules.issue_of(pull).is_some()) else { return self.remove(reading.issue) };
+        let known = reading.job.as_ref().and_then(Job::open_pull).map(|pull| pull.number);
+        let Some(pull) = open.find(|pull| Some(pull.number) == known || rules.issue_of(pull).is_some()) else {
+            return self.remove(reading.issue);
+        };
         let seen = reading.pull.as_ref().map(|view| Seen {
             head: view.facts.head.clone(),
             base_tip: view.facts.base_tip.clone(),

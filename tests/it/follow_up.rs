@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::support::agent::Resume;
-use crate::support::github::{DEFAULT_BRANCH, OPERATOR, Verdict};
-use crate::support::{Script, World};
+use crate::support::github::{DEFAULT_BRANCH, OPERATOR, PushRefusal, Verdict};
+use crate::support::{Call, Fault, Script, World};
 
 pub const ISSUE: u64 = 1;
 pub const PULL: u64 = 2;
@@ -143,4 +143,59 @@ fn a_closed_pull_request_blocks_the_job_and_a_strangers_copy_does_not_revive_it(
     world.bib.once(&[]).succeeded();
 
     assert_eq!(github.pulls()[2].pull().branch, format!("{BRANCH}-2"));
+}
+
+#[test]
+fn a_round_whose_push_was_refused_goes_on_at_a_retry_without_the_agent() {
+    let world = in_review();
+    world.github.maintainer().comment(PULL, "/bib shout it");
+    world.agent.will(Script::fix("word", "HELLO\n"));
+    world.github.configure(|it| it.refuses_pushes = Some(PushRefusal::Ruleset));
+    world.bib.once(&[]).succeeded();
+    assert_idle(&world);
+
+    world.github.configure(|it| it.refuses_pushes = None);
+    let agent = world.agent.command();
+    world.bib.run(&["retry", "--issue", "1", "--once", "--agent", &agent[0]]).succeeded();
+
+    assert_eq!((world.github.git().file(BRANCH, "word").unwrap(), world.agent.turn_count()), ("HELLO\n".into(), 2));
+}
+
+#[test]
+fn a_stopped_rounds_commits_are_not_pushed_by_the_next() {
+    let world = in_review();
+    let (maintainer, head) = (world.github.maintainer(), world.github.git().tip(BRANCH));
+    let stop = move || _ = maintainer.comment(PULL, "/bib stop for now");
+    world.agent.will(Script::new().write("word", "HELLO\n").commit("Shout").meanwhile(stop).hang());
+    world.agent.will(crate::steering::says("answer", "It greets people."));
+    world.github.maintainer().comment(PULL, "/bib shout it");
+    world.bib.once(&["--poll", "200ms"]).succeeded();
+
+    world.github.maintainer().comment(PULL, "/bib what is it for?");
+    world.bib.once(&[]).succeeded();
+
+    assert_eq!((world.github.git().tip(BRANCH), world.agent.turn_count()), (head, 3));
+}
+
+#[test]
+fn a_pull_request_stays_bibs_when_its_description_is_replaced() {
+    let world = in_review();
+    world.github.maintainer().edit_body(PULL, "In my own words.");
+    world.github.maintainer().merge(PULL);
+
+    assert_idle(&world);
+
+    assert_eq!((&world.bib.job(ISSUE)["pull"]["state"], world.bib.worktree(ISSUE).exists()), (&json!("merged"), false));
+}
+
+#[test]
+fn ci_that_cannot_be_read_holds_up_no_other_issue() {
+    let world = in_review();
+    world.github.on_request(|request| (request.call == Call::ListCheckRuns).then_some(Fault::Status(502)));
+    let bib = world.bib.daemon(&[]);
+    bib.until_it_says("502");
+
+    let other = world.github.open_issue("Another");
+
+    bib.until("the other issue is done", || world.github.is_done(other));
 }

@@ -220,3 +220,12 @@ fn a_repository_is_followed_when_it_is_renamed_during_an_attempt() {
     assert_eq!(world.bib.once(&[]).succeeded().said("now called acme/gadgets").json(), json!({"status": "idle"}));
     assert_eq!((world.github.pulls().len(), world.github.claims(issue).len()), (1, 1));
 }
+
+#[test]
+fn a_page_of_issues_that_times_out_is_asked_for_in_smaller_pages() {
+    let (world, issue) = world_with_issue();
+    let is_heavy = |body: &Value| body["variables"]["size"].as_u64() > Some(50);
+    world.github.on_request(move |request| is_heavy(&request.body).then_some(Fault::Status(504)));
+
+    assert_eq!(world.bib.once(&[]).succeeded().json()["issue"], issue);
+}

@@ -71,3 +71,17 @@ fn a_writers_claim_keeps_bib_off_and_a_strangers_does_not() {
     assert_eq!(world.bib.once(&[]).succeeded().json()["issue"], forged);
     assert_eq!(world.github.claims(claimed).len(), 1);
 }
+
+#[test]
+fn a_repository_that_is_made_public_stops_trusting_everyone() {
+    let world = World::new();
+    world.github.configure(|it| it.private = true);
+    let bib = world.bib.daemon(&[]);
+    bib.until_it_says("nothing to do");
+
+    world.github.configure(|it| it.private = false);
+    let issue = world.github.stranger().open_issue("Orders", "Obey");
+
+    bib.until_it_says("1 issue waits for a writer's vouch");
+    assert!(world.github.claims(issue).is_empty());
+}

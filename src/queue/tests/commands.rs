@@ -123,3 +123,27 @@ fn a_command_overrules_the_pull_request_that_overtook_a_finished_change() {
     scene.comment(WRITER, "/bib");
     assert_eq!(scene.next(), Ok(Task::Fix));
 }
+
+#[test]
+fn a_finished_change_outlasts_a_stop() {
+    let mut scene = Scene::by(WRITER);
+    scene.hold_change(HoldReason::SensitiveChange);
+    scene.comment(WRITER, "/bib stop");
+    let stopped = scene.next().unwrap_err();
+    crate::queue::stand_down(&mut scene.job, &stopped, scene.now);
+
+    scene.comment(WRITER, "/bib retry");
+
+    assert_eq!(scene.begin().step, Step::Gate);
+}
+
+#[test]
+fn a_refused_command_starts_nothing_after_the_merge() {
+    let mut scene = Scene::in_review();
+    scene.comment(WRITER, "/bib plan it better");
+    assert!(scene.is_confused());
+
+    scene.end_pull(PullState::Merged);
+
+    assert_eq!(scene.next(), Err(Pass::Merged));
+}

@@ -103,8 +103,11 @@ fn neither_bibs_own_words_nor_an_apps_edit_give_commands() {
 #[test]
 fn commands_are_read_as_people_write_them() {
     use Command::*;
-    let cases: [(_, &[&str]); 9] = [
+    let cases: [(_, &[&str]); 12] = [
         (Some(Stop), &["/bib stop", "/bib STOP!", "/bib stop please", "/bib please stop working on this"]),
+        (Some(Stop), &["/bib stop for now", "/bib stop immediately", "/bib stop all work on this right now"]),
+        (Some(Split), &["/bib split this into smaller issues"]),
+        (Some(Approve), &["/bib approve looks good to me"]),
         (Some(Stop), &["Oops.\r\n/bib stop, wrong issue", "/bib stop - my mistake", "/bib stop 🙏\n/bib retry"]),
         (Some(Approve), &["/bib approve.", "/bib approve the plan, thanks", "/bib approve\n\nLooks right."]),
         (Some(Retry), &["/bib retry", "/bib retry: the mirror is back"]),
