@@ -16,21 +16,30 @@ pub use board::{Board, Posted};
 use jiff::Timestamp;
 pub use wording::comment;
 
-use crate::model::{ClaimStatus, Job};
+use crate::model::{ClaimStatus, Job, Progress, Task};
 
 /// How long rivals' comments get to show up. The Go bib waits as long.
 pub const ELECTION: Duration = Duration::from_secs(2);
+
+/// The job's progress, for other instances. A command that began work on the issue has had its effect already, so
+/// whoever takes the work over must not meet it again.
+pub fn record(job: &Job) -> Progress {
+    let begun = job.attempt.as_ref().filter(|attempt| matches!(attempt.task, Task::Fix | Task::Plan));
+    let handled = begun.map_or(&job.progress.handled, |attempt| &attempt.handles).clone();
+    Progress { handled, ..job.progress.clone() }
+}
 
 /// Ends the job's claim, if it has one, and records its progress there. `detail` must be safe to publish.
 pub fn close(job: &mut Job, detail: Option<String>, now: Timestamp) {
     if job.electing {
         return withdraw(job, now);
     }
+    job.progress.revision = job.progress.revision.saturating_add(job.claim.is_some().into());
+    let record = record(job);
     let Some(claim) = &mut job.claim else { return };
-    job.progress.revision = job.progress.revision.saturating_add(1);
     claim.status = if job.pull.is_some() { ClaimStatus::Done } else { ClaimStatus::Released };
     claim.url = job.url.clone().filter(|_| job.pull.is_some());
-    (claim.expires_at, claim.detail, claim.job) = (now, detail, Some(job.progress.clone()));
+    (claim.expires_at, claim.detail, claim.job) = (now, detail, Some(record));
     job.claim_pending = true;
 }
 

@@ -33,10 +33,10 @@ impl Desk {
             let is_held = claim::is_held(job);
             job.electing |= !is_held || shown.is_none();
             job.progress.revision = job.progress.revision.saturating_add(u32::from(!is_held));
-            let mut record = job.progress.clone();
+            let mut record = claim::record(job);
             // Should this instance vanish, its attempt has been spent.
-            if let Some(attempt) = job.attempt.as_ref().filter(|it| matches!(it.task, Task::Fix | Task::Plan)) {
-                (record.tries, record.handled) = (record.tries.saturating_add(1), attempt.handles.clone());
+            if job.attempt.as_ref().is_some_and(|it| matches!(it.task, Task::Fix | Task::Plan)) {
+                record.tries = record.tries.saturating_add(1);
             }
             let earlier = job.claim.take().filter(|_| is_held || resumed || job.pull.is_some());
             let sent = if earlier.is_some() { Sent::Perhaps } else { Sent::Never };

@@ -98,6 +98,12 @@ fn a_lasting_refusal_keeps_the_commit_and_records_its_command_as_handled() {
 }
 
 #[test]
+fn an_interrupted_fix_records_its_command_as_handled_and_an_interrupted_round_does_not() {
+    let recorded = |task| end(job(task, Step::Agent), Err(Halt::Shutdown)).claim.unwrap().job.unwrap().handled;
+    assert_eq!((recorded(Task::Fix), recorded(round())), (command(), Handled::default()));
+}
+
+#[test]
 fn a_failed_round_is_told_once_and_not_tried_again() {
     let job = fail(job(round(), Step::Agent), Owner::Work);
     assert_eq!((job.attempt, job.progress.handled, job.progress.retry_at), (None, command(), None));

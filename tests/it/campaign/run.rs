@@ -79,7 +79,7 @@ pub fn run(seed: u64, program: &Path) -> (Tally, Vec<String>) {
     }
     if !violations.is_empty() {
         let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("campaign-{seed}.log"));
-        fs_err::write(&file, format!("{log}{tally:#?}\n")).unwrap();
+        fs_err::write(&file, format!("{log}{tally:#?}\n{violations:#?}\n")).unwrap();
         violations = vec![format!("{}; see {}", violations.join("; "), file.display())];
     }
     tally.extend([
