@@ -2,22 +2,22 @@
 //! opens draft pull requests. `docs/architecture.md` explains how the modules fit together.
 
 pub mod agent;
-pub mod claim;
+mod claim;
 pub mod cli;
 pub mod config;
-pub mod credentials;
-pub mod daemon;
+mod credentials;
+mod daemon;
 pub mod error;
 pub mod event;
 pub mod gate;
 pub mod git;
-pub mod github;
+mod github;
 pub mod job;
-pub mod marker;
+mod marker;
 pub mod model;
 pub mod process;
-pub mod queue;
+mod queue;
 pub mod state;
 pub mod text;
-pub mod trust;
-pub mod ui;
+mod trust;
+mod ui;

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use backon::Retryable;
 use serde::Deserialize;
 
-use super::GitHub;
 use super::transport::{Call, root_cause};
+use super::{GitHub, Patience, backoff};
 use crate::error::{Error, Owner, Result};
 use crate::model::{CommitId, RedJob};
 use crate::process::Excerpt;
@@ -159,7 +160,13 @@ impl GitHub {
         }
     }
 
+    /// Logs lie on another host, which a firewall may block for good, so a download gets only a few tries.
     pub async fn job_log(&self, job: u64) -> Result<String> {
+        let download = || Patience::Brief.during(self.download_log(job));
+        download.retry(backoff().take(5)).when(|error: &Error| error.owner == Owner::Outside).await
+    }
+
+    async fn download_log(&self, job: u64) -> Result<String> {
         let reply = self.send(&Call::get(self.repo_url(&["actions", "jobs", &job.to_string(), "logs"]))).await?;
         let mut log = Excerpt::new(MAX_LOG_BYTES);
         match reply.header("location").filter(|_| reply.status.is_redirection()) {

@@ -78,6 +78,7 @@ fn red_ci_gets_its_rounds_and_then_one_call_for_a_person() {
     for revision in [DEFAULT_BRANCH, BRANCH] {
         github.ci(revision, "flaky", "failure", "UNRELATED");
     }
+    github.fail_next(Call::DownloadLog, Fault::Reset);
     let calls = || github.comments(PULL).iter().filter(|comment| comment.body.contains("needs a person")).count();
     let bib = world.bib.daemon(&[]);
 
