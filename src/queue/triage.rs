@@ -74,7 +74,11 @@ impl Triage<'_> {
                 Ok(job) => return Ok(job),
                 Err(reason) => refusal = reason.or(refusal),
             }
-            reactions.extend(signals[next].reaction(Reaction::Confused));
+            // A command older than the pull request was taken up by whichever instance opened that.
+            let at = signals[next].comment.created_at;
+            if rules.own_pull(job, thread).is_none_or(|own| at >= own.created_at) {
+                reactions.extend(signals[next].reaction(Reaction::Confused));
+            }
         }
         objected.map_or(Ok(()), Err)?;
         let mut job = self.uncommanded().map_err(|pass| refusal.unwrap_or(pass))?;

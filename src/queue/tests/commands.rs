@@ -147,3 +147,12 @@ fn a_refused_command_starts_nothing_after_the_merge() {
 
     assert_eq!(scene.next(), Err(Pass::Merged));
 }
+
+#[test]
+fn a_command_that_another_instance_carried_out_is_not_frowned_at() {
+    let mut scene = Scene::by(REPORTER);
+    scene.comment(WRITER, "/bib");
+    scene.open_pull(BIB);
+
+    assert_eq!((scene.is_confused(), scene.next()), (false, QUIET));
+}
