@@ -16,7 +16,7 @@ pub use board::{Board, Posted};
 use jiff::Timestamp;
 pub use wording::comment;
 
-use crate::model::{ClaimStatus, Job, Progress, Task};
+use crate::model::{ClaimStatus, Job, Progress};
 
 /// How long rivals' comments get to show up. The Go bib waits as long.
 pub const ELECTION: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ pub const ELECTION: Duration = Duration::from_secs(2);
 /// The job's progress, for other instances. A command that began work on the issue has had its effect already, so
 /// whoever takes the work over must not meet it again.
 pub fn record(job: &Job) -> Progress {
-    let begun = job.attempt.as_ref().filter(|attempt| matches!(attempt.task, Task::Fix | Task::Plan));
+    let begun = job.attempt.as_ref().filter(|attempt| attempt.task.works_on_issue());
     let handled = begun.map_or(&job.progress.handled, |attempt| &attempt.handles).clone();
     Progress { handled, ..job.progress.clone() }
 }

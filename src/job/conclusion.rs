@@ -147,7 +147,7 @@ impl Conclusion<'_> {
 
     fn said(&mut self, receipt: Receipt) -> String {
         let (attempt, note, publisher) = (self.end_attempt(), Token::random(), self.terms.publisher);
-        let works_on_issue = matches!(attempt.task, Task::Fix | Task::Plan);
+        let works_on_issue = attempt.task.works_on_issue();
         let gist = crate::text::cut(receipt.detail.lines().next().unwrap_or_default(), 200).into_owned();
         let words = notes::said(&attempt.task, &receipt, publisher);
         self.job.result = Some(receipt.clone());
@@ -241,7 +241,7 @@ impl Conclusion<'_> {
                 let attempt = self.end_attempt();
                 (self.job.failure, self.job.session) = (Some(full), None);
                 let cause = publisher.line(&error.message, 300);
-                if !matches!(attempt.task, Task::Fix | Task::Plan) {
+                if !attempt.task.works_on_issue() {
                     // Trying again unasked is how loops begin.
                     self.comment(attempt.on_pull, Token::random(), notes::gave_up(&cause));
                     self.rest_after_answer();

@@ -14,7 +14,7 @@ use super::outbox::{Sent, detached};
 use crate::claim::{self, ELECTION, Posted};
 use crate::error::Owner;
 use crate::github::Thread;
-use crate::model::{Claim, ClaimStatus, HoldReason, Job, PullState, Step, Task, Token};
+use crate::model::{Claim, ClaimStatus, HoldReason, Job, PullState, Step, Token};
 use crate::queue::{self, Pass};
 
 /// The wall clock is looked at this often, since timers stand still while a laptop sleeps.
@@ -35,7 +35,7 @@ impl Desk {
             job.progress.revision = job.progress.revision.saturating_add(u32::from(!is_held));
             let mut record = claim::record(job);
             // Should this instance vanish, its attempt has been spent.
-            if job.attempt.as_ref().is_some_and(|it| matches!(it.task, Task::Fix | Task::Plan)) {
+            if job.attempt.as_ref().is_some_and(|it| it.task.works_on_issue()) {
                 record.tries = record.tries.saturating_add(1);
             }
             let earlier = job.claim.take().filter(|_| is_held || resumed || job.pull.is_some());
@@ -94,7 +94,7 @@ impl Desk {
 
     fn objection(&self, job: &Job, thread: &Thread) -> Result<(), Halt> {
         let is_about_pull = job.open_pull().is_some();
-        let is_first = job.attempt.as_ref().is_some_and(|attempt| matches!(attempt.task, Task::Fix | Task::Plan));
+        let is_first = job.attempt.as_ref().is_some_and(|attempt| attempt.task.works_on_issue());
         let ends_it = |state| is_first || (is_about_pull && state != PullState::Open);
         match self.rules.own_pull(job, thread) {
             Some(pull) if ends_it(pull.state) => Err(Halt::Overtaken(Box::new(pull.clone()))),

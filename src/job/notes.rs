@@ -20,7 +20,7 @@ pub const HOW_TO_APPROVE: &str = "Maintainers: edit this comment as you like. Re
 const RESUMES: &str = "A reply from a maintainer resumes the work.";
 
 pub fn said(task: &Task, receipt: &Receipt, publisher: &Publisher) -> String {
-    let works_on_issue = matches!(task, Task::Fix | Task::Plan);
+    let works_on_issue = task.works_on_issue();
     let in_claim = works_on_issue && receipt.status == ReceiptStatus::Blocked;
     let detail = publisher.markdown(&receipt.detail, if in_claim { MAX_IN_CLAIM } else { MAX_COMMENT });
     let go_on = if works_on_issue { RESUMES } else { "A maintainer's `/bib` followed by an answer resumes the work." };

@@ -313,6 +313,11 @@ pub enum Task {
 }
 
 impl Task {
+    /// Whether it leads towards a first pull request, and so spends the issue's attempts.
+    pub fn works_on_issue(&self) -> bool {
+        matches!(self, Self::Fix | Self::Plan)
+    }
+
     /// Whether the agent works on the job's branch, as opposed to a throwaway checkout.
     pub fn commits(&self) -> bool {
         matches!(self, Self::Fix | Self::FollowUp { .. })

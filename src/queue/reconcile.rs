@@ -74,7 +74,7 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
 
     let is_about_it = |task: &Task| matches!(task, Task::FollowUp { .. } | Task::Review | Task::HandOver);
     let is_over = |attempt: &mut Attempt| match pull.state {
-        _ if matches!(attempt.task, Task::Fix | Task::Plan) => true,
+        _ if attempt.task.works_on_issue() => true,
         PullState::Open => false,
         PullState::Merged | PullState::Closed => is_about_it(&attempt.task),
     };
