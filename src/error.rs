@@ -17,6 +17,8 @@ pub enum Owner {
     ModelService { resets_at: Option<Timestamp> },
     /// A login, program, model or right is missing. Stops bib, with the remedy.
     Setup,
+    /// Configured set-up fails on the base branch. Costs nothing, and pauses bib until that branch moves.
+    BaseBranch,
     /// A lasting refusal that concerns one issue. Blocks that job and holds up no other.
     Issue,
 }

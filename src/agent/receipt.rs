@@ -1,5 +1,8 @@
 //! Finds the receipt among an agent's words, and says what is wrong with it.
 
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
 use crate::model::{Receipt, ReceiptStatus};
 
 const MARKER: &str = "ISSUE_RESULT";
@@ -32,10 +35,19 @@ impl Finder {
             return Err(format!("`{MARKER}` is not followed by a JSON object"));
         }
         // Whatever follows the object, such as the end of a fence, is left unread.
-        let receipt: Receipt = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json))
-            .map_err(|error| format!("the JSON after `{MARKER}` is not a valid receipt: {error}"))?;
-        validate(receipt)
+        let mut object: Value = read(&mut serde_json::Deserializer::from_str(&json))?;
+        let mut recipe = None;
+        if object["status"] == "recipe" {
+            recipe = Some(read(&object)?);
+            object["tests"] = Value::Null;
+        }
+        validate(Receipt { recipe, ..read(&object)? })
     }
+}
+
+fn read<'de, T: Deserialize<'de>>(json: impl Deserializer<'de>) -> Result<T, String> {
+    serde_path_to_error::deserialize(json)
+        .map_err(|error| format!("the JSON after `{MARKER}` is not a valid receipt: {error}"))
 }
 
 /// Drops the Markdown that models put before the marker and before the JSON.

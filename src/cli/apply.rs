@@ -4,7 +4,7 @@ use super::show::saved_job;
 use crate::config::Workspace;
 use crate::error::{Error, Result};
 use crate::git::Checkout;
-use crate::model::{CheckOutcome, IssueNumber};
+use crate::model::IssueNumber;
 use crate::ui::{self, words};
 
 pub async fn run(workspace: &Workspace, issue: IssueNumber, checkout: &Checkout) -> Result<()> {
@@ -23,7 +23,7 @@ pub async fn run(workspace: &Workspace, issue: IssueNumber, checkout: &Checkout)
         return Ok(());
     }
     events.info(format!("Applied {} of #{issue}, up to {}.", words::count(commits, "commit"), evidence.commit.short()));
-    for check in evidence.checks.iter().filter(|check| check.outcome != CheckOutcome::Passed) {
+    for check in evidence.checks.iter().filter(|check| !check.outcome.verifies()) {
         events.warn(format!("the check `{}` {}", check.name, check.outcome));
     }
     Ok(())

@@ -104,8 +104,11 @@ fn add_evidence(page: &mut Page, evidence: &Evidence) {
     for check in evidence.checks.iter().filter(|check| check.outcome != CheckOutcome::Passed) {
         page.indented(&format!("Log of `{}`: {}", check.name, check.log.display()));
     }
-    if let Some(proof) = evidence.proof {
-        page.indented(&proof.to_string());
+    if let Some(proof) = evidence.proof_in_words() {
+        page.indented(&proof);
+    }
+    for (heading, items) in evidence.disclosures().into_iter().filter(|(_, items)| !items.is_empty()) {
+        page.heading(heading).indented(&items.join("\n"));
     }
 }
 
@@ -126,14 +129,7 @@ fn add_receipt(page: &mut Page, receipt: &Receipt) {
 fn add_files(page: &mut Page, evidence: &Evidence) {
     page.heading(&format!("Changed files ({})", evidence.changed_files.len()));
     for file in &evidence.changed_files {
-        let remark = if evidence.deleted_tests.contains(file) {
-            "  (a deleted test)"
-        } else if evidence.changed_definitions.contains(file) {
-            "  (defines the checks)"
-        } else {
-            ""
-        };
-        page.indented(&format!("{}{remark}", words::one_line(file)));
+        page.indented(&words::one_line(file));
     }
 }
 

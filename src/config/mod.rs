@@ -10,14 +10,14 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod validate;
-mod values;
 mod workspace;
 
 pub use settings::*;
 pub use site::{Site, Transport};
 pub use target::Target;
-pub use values::{Globs, Period};
 pub use workspace::Workspace;
+
+pub use crate::model::{Check, Checks, Globs, Period};
 
 /// Looks up an environment variable.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Globs, Period};
-use crate::model::{Branch, IssueNumber, RepoName};
+use super::{Checks, Globs, Period};
+use crate::model::{Branch, CheckSettings, IssueNumber, RepoName};
 
 /// bib's configuration. Every key is optional, and paths are relative to the file.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +92,12 @@ pub struct Settings {
     pub routes: Vec<Route>,
     /// A program and its arguments, run with a JSON event on stdin when bib needs a person.
     pub notify: Vec<String>,
+}
+
+impl Settings {
+    pub fn check_settings(&self) -> CheckSettings {
+        CheckSettings { checks: self.checks.clone(), verify: self.verify.clone() }
+    }
 }
 
 impl Default for Settings {
@@ -260,42 +266,6 @@ pub struct Grants {
     pub write: Vec<PathBuf>,
     /// Names of variables to pass in.
     pub environment: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Checks {
-    /// Run before the agent, and before the checks.
-    pub setup: Vec<Check>,
-    /// Run on every change.
-    pub always: Vec<Check>,
-    /// Run when a changed path matches.
-    pub rules: Vec<CheckRule>,
-    /// Run when a changed path matches no rule.
-    pub otherwise: Vec<Check>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CheckRule {
-    pub paths: Globs,
-    pub checks: Vec<Check>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Check {
-    pub name: String,
-    /// A program and its arguments. No shell reads them.
-    pub command: Vec<String>,
-    #[serde(default = "Check::default_timeout")]
-    pub timeout: Period,
-}
-
-impl Check {
-    pub fn default_timeout() -> Period {
-        Period::minutes(30)
-    }
 }
 
 /// Limits on spending. A day is the last 24 hours.

@@ -79,6 +79,10 @@ impl Workspace {
         self.beside_clone("-scratch")
     }
 
+    pub fn package_cache(&self, name: &str) -> PathBuf {
+        self.scratch().join("packages").join(name)
+    }
+
     /// In the scratch folder, but not to be deleted under a running bib, whose sandbox writes it only once.
     pub fn package_settings(&self) -> PathBuf {
         self.scratch().join("packages/settings")

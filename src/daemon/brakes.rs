@@ -39,6 +39,9 @@ impl Brakes {
         if let Owner::ModelService { resets_at } = error.owner {
             return self.apply(error.to_string(), resets_at.filter(|at| *at > now), now);
         }
+        if error.owner == Owner::BaseBranch {
+            return self.apply(format!("{}; bib tries again when that branch moves", error.message), None, now);
+        }
         // Branches' names and the like differ from issue to issue only in their numbers.
         let kind = error.message.replace(|c: char| c.is_ascii_digit(), "");
         if self.streak.0 != kind {

@@ -16,7 +16,7 @@ use crate::claim;
 use crate::error::{Error, Owner, Result};
 use crate::github::Patience;
 use crate::job::{self, Context, Ending, Reins, Report, Terms};
-use crate::model::{CommentId, Directive, IssueNumber, Job, Status};
+use crate::model::{CommentId, CommitId, Directive, IssueNumber, Job, Status};
 use crate::queue::Queue;
 use crate::state::Lock;
 
@@ -66,6 +66,8 @@ pub struct Daemon {
     outages: BTreeMap<IssueNumber, u32>,
     /// The issues whose attempts the model service has failed twice.
     suspects: HashSet<IssueNumber>,
+    /// The commit of the base branch on which configured set-up last failed.
+    broken_base: Option<CommitId>,
     _lock: Lock,
 }
 
@@ -103,6 +105,7 @@ impl Daemon {
             reacted: HashSet::new(),
             outages: BTreeMap::new(),
             suspects,
+            broken_base: None,
             _lock: lock,
         })
     }
@@ -175,6 +178,7 @@ impl Daemon {
                     self.running.get(&issue).into_iter().for_each(|running| running.reins.news.notify_one());
                 }
                 self.queue.poll_pulls().await?;
+                self.resume_if_base_moved().await?;
                 self.said.trouble = None;
             }
             Wake::Directive(directive) => match self.direct(directive).await {
@@ -195,6 +199,18 @@ impl Daemon {
             Wake::Finished(report) => self.take_report(*report)?,
         }
         Ok(true)
+    }
+
+    /// It asks git, which costs none of GitHub's quota.
+    async fn resume_if_base_moved(&mut self) -> Result<()> {
+        let Some(broken) = &self.broken_base else { return Ok(()) };
+        let mirror = &self.cx.mirror;
+        let tips = self.cx.github.with_token(|token| async move { mirror.fetch(None, None, &token).await }).await?;
+        if tips.base != *broken {
+            self.broken_base = None;
+            self.brakes.release();
+        }
+        Ok(())
     }
 
     /// A daemon waits out all but a wrong set-up. `once` has nothing to wait for.
@@ -253,11 +269,17 @@ impl Daemon {
                 self.queue.spread_out(ahead);
                 return Ok(());
             }
-            Ending::Done | Ending::Published => self.brakes.succeeded(),
+            Ending::Done | Ending::Published => {
+                self.broken_base.take_if(|_| self.brakes.pause(now).is_none());
+                self.brakes.succeeded();
+            }
             Ending::Failed(error) => {
                 let ends_once = self.extent == Extent::Once && !matches!(error.owner, Owner::Work | Owner::Issue);
                 if error.owner == Owner::Setup || ends_once {
                     return Err(with_standing(error));
+                }
+                if error.owner == Owner::BaseBranch {
+                    self.broken_base = job.as_ref().and_then(|job| job.base.clone());
                 }
                 self.brakes.failed(issue, &error, now);
             }

@@ -92,7 +92,7 @@ impl Daemon {
             workspace: workspace.clone(),
             site: place.site.clone(),
             github: github.clone(),
-            gate: Gate::new(settings, workspace, mirror.clone(), sandbox.clone()),
+            gate: Gate::new(&settings.allow, workspace, mirror.clone(), sandbox.clone()),
             spending: Spending::open(&settings.budget, &store)?,
             events: events.clone(),
             store,

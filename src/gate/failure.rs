@@ -5,13 +5,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::plan::Step;
+use super::compare::Comparison;
+use super::plan::{SetupFailure, Step};
 use super::run::Run;
 use crate::model::sha256_hex;
 use crate::text;
 
 /// The output that one failure may quote, over all its checks.
 const OUTPUT_BYTES: usize = 12_000;
+/// How many tests a list names, and how many of those come with their message.
+const MAX_LISTED: usize = 30;
+const MAX_EXPLAINED: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
@@ -28,16 +32,36 @@ impl Failure {
         Self { fingerprint: fingerprint(&detail), summary, detail }
     }
 
-    pub(super) fn of_runs(red: &[(&Step, Run)]) -> Self {
+    pub(super) fn of_setup(SetupFailure { step, ending, output, .. }: &SetupFailure) -> Self {
+        let detail = format!("{} failed ({ending}).\n\n{}", text::code(&step.line()), quoted(output));
+        Self::new(format!("set-up {} failed", text::code(&step.name)), detail)
+    }
+
+    pub(super) fn of_checks(red: &[RedCheck]) -> Self {
         let (mut sections, mut prints) = (Vec::new(), String::new());
-        for (step, run) in red {
-            let output = run.output();
-            let excerpt = text::telling_part(&output, OUTPUT_BYTES / red.len());
-            let shown = if excerpt.trim().is_empty() { "It printed nothing.".into() } else { text::fenced(&excerpt) };
-            sections.push(format!("{} failed ({}).\n\n{shown}", text::code(&step.line()), run.ending));
-            prints += &fingerprint(&format!("{}\n{}\n{output}", step.name, run.ending));
+        for check in red {
+            let (tests, output) = (check.broken_tests(), check.run.output());
+            let mut section = format!("{} failed ({}).\n\n", text::code(&check.step.line()), check.run.ending);
+            if !tests.is_empty() {
+                section += &format!("Your change breaks these tests:\n\n{tests}\n");
+            }
+            if !check.new_errors.is_empty() {
+                let errors = text::head_and_tail(&check.new_errors.join("\n"), OUTPUT_BYTES / 4).into_owned();
+                section +=
+                    &format!("It fails without your change too, but these errors are new:\n\n{}\n\n", quoted(&errors));
+            }
+            if !check.comparison.old_failures.is_empty() {
+                let old = list(check.comparison.old_failures.iter().map(|name| format!("- {name}\n")));
+                section += &format!("These fail without your change too, and are not yours to mend:\n\n{old}\n");
+            }
+            sections.push(section + &quoted(&text::telling_part(&output, OUTPUT_BYTES / red.len())));
+            // Without messages from the runner, only the output tells one wrong value from another.
+            let has_messages =
+                check.comparison.broken.iter().any(|name| !check.run.tests.tally(name).message.is_empty());
+            let particulars = if has_messages { &tests } else { &output };
+            prints += &fingerprint(&format!("{}\n{}\n{particulars}", check.step.name, check.run.ending));
         }
-        let names: Vec<String> = red.iter().map(|(step, _)| text::code(&step.name)).collect();
+        let names: Vec<String> = red.iter().map(|check| text::code(&check.step.name)).collect();
         let noun = if red.len() == 1 { "check" } else { "checks" };
         Self {
             summary: format!("{noun} {} failed", names.join(", ")),
@@ -45,6 +69,36 @@ impl Failure {
             fingerprint: sha256_hex(prints),
         }
     }
+}
+
+/// A check whose run on the change the agent should hear about.
+pub struct RedCheck<'a> {
+    pub step: &'a Step,
+    pub run: &'a Run,
+    pub comparison: &'a Comparison,
+    /// Lines of its output that the base's, which is red too, does not have.
+    pub new_errors: &'a [String],
+}
+
+impl RedCheck<'_> {
+    fn broken_tests(&self) -> String {
+        list(self.comparison.broken.iter().enumerate().map(|(index, name)| {
+            let message =
+                if self.run.tests.has(name) { &self.run.tests.tally(name).message } else { "It did not run." };
+            let lines = message.lines().filter(|_| index < MAX_EXPLAINED).map(|line| format!("    {line}\n"));
+            format!("- {name}\n{}", text::for_terminal(&lines.collect::<String>()))
+        }))
+    }
+}
+
+fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = items.len().saturating_sub(MAX_LISTED);
+    let listed: String = items.take(MAX_LISTED).collect();
+    if more == 0 { listed } else { format!("{listed}- and {more} more\n") }
+}
+
+fn quoted(output: &str) -> String {
+    if output.trim().is_empty() { "It printed nothing.".into() } else { text::fenced(output) }
 }
 
 /// Hashes the set of lines, since parallel tests finish in any order. Other numbers stay: a wrong value that

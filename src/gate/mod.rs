@@ -1,226 +1,308 @@
 //! The gate: what bib finds out for itself about a commit before anybody else sees it.
 //!
-//! The checks come from the settings or from the starting commit, never from the agent's work, and run on
-//! the exact commit in a checkout that no agent can write. What follows a red result is the job's to decide.
+//! ```text
+//! plan ─▶ baseline, once for each base commit ─▶ run on the change ─▶ compare ─▶ proof
+//! ```
+//!
+//! The checks come from the settings or from the base commit, never from the agent's work, and run on the exact commit
+//! in a checkout that no agent can write. What follows a red result is the job's to decide.
 
-mod bench;
-mod failure;
-mod memory;
+// Finding the commands.
+mod choose;
+mod detect;
 mod plan;
-mod proof;
-mod run;
-mod screen;
-mod setup;
+mod python;
+mod recipe;
 mod table;
+mod tree;
 
+// Running them.
+mod cache;
+mod context;
+mod copy;
+mod outputs;
+mod reporting;
+mod results;
+mod run;
+mod runner;
+mod slots;
+mod snapshot;
+mod worktree;
+
+// Judging a change.
+mod baseline;
+mod change;
+mod check;
+mod compare;
+mod failure;
+mod proof;
+mod rust_tests;
+mod screen;
+mod spoil;
+mod test_changes;
+
+use std::sync::Arc;
+
+pub use change::Change;
+pub use check::{Report, Verdict, unverified};
 pub use failure::Failure;
-pub use plan::Plan;
+pub use plan::{Plan, SetupFailure, Source};
+pub use slots::Slot;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio_util::task::AbortOnDropHandle;
+pub use worktree::Usage;
 
-use self::bench::{Bench, Pool};
-use self::memory::{Memory, Purpose};
-use self::plan::{Kind, Step};
-use self::run::{Colour, Run};
-use self::table::{Project, TABLE};
-use crate::config::{Allow, Checks, Settings, Workspace};
-use crate::error::{Error, Result};
-use crate::event::{Event, Events};
-use crate::git::{ChangeKind, History, Mirror};
-use crate::model::{CheckOutcome, CheckResult, CommitId, Evidence, IssueNumber, Secret};
+use self::cache::ResultCache;
+use self::choose::Candidates;
+use self::context::{Context, Shared};
+use self::recipe::Recipes;
+use self::slots::Slots;
+use self::snapshot::SnapshotStore;
+use crate::config::{Allow, Workspace};
+use crate::error::{Error, Owner, Result};
+use crate::event::Events;
+use crate::git::{Mirror, Worktree, blocking};
+use crate::model::{CheckOutcome, CheckSettings, CommitId, IssueNumber, Recipe, RepoName, Secret, sha256_hex};
 use crate::process::Sandbox;
-use crate::text;
+use crate::state::Store;
+use crate::text::Secrets;
 
 /// Shared by all jobs.
 pub struct Gate {
-    checks: Option<Checks>,
-    verify: Vec<String>,
-    allow: Allow,
-    workspace: Workspace,
-    mirror: Mirror,
-    sandbox: Sandbox,
-    memory: Memory,
-    pool: Pool,
-}
-
-#[derive(Debug, Clone)]
-pub struct Change {
-    pub issue: IssueNumber,
-    pub base: CommitId,
-    pub head: CommitId,
-}
-
-#[derive(Debug)]
-pub struct Report {
-    pub evidence: Evidence,
-    pub verdict: Verdict,
-}
-
-#[derive(Debug)]
-pub enum Verdict {
-    Passed,
-    Failed(Failure),
-    /// A required check cannot run, through no fault of the change.
-    CannotRun(Error),
+    shared: Arc<Shared>,
+    asking_for_recipe: Mutex<()>,
 }
 
 impl Gate {
-    pub fn new(settings: &Settings, workspace: &Workspace, mirror: Mirror, sandbox: Sandbox) -> Self {
-        let surroundings = format!("{} {:?}", sandbox.kind(), settings.allow);
-        Self {
-            checks: settings.checks.clone(),
-            verify: settings.verify.clone(),
-            allow: settings.allow.clone(),
+    pub fn new(allow: &Allow, workspace: &Workspace, mirror: Mirror, sandbox: Sandbox) -> Self {
+        let (release, table) = (env!("CARGO_PKG_VERSION"), sha256_hex(table::SOURCE));
+        let surroundings = format!("{} {allow:?} {workspace:?} {release} {table}", sandbox.kind());
+        let shared = Shared {
+            allow: allow.clone(),
             workspace: workspace.clone(),
             mirror,
             sandbox,
-            memory: Memory::new(workspace.caches().join("checks"), surroundings),
-            pool: Pool::default(),
-        }
-    }
-
-    /// The plan for work that starts from `base`.
-    pub fn plan(&self, base: &CommitId) -> Result<Plan> {
-        let plan = match &self.checks {
-            Some(checks) => Plan::configured(checks),
-            None => Plan::detected(Project::at(&self.mirror.history(), base)?.commands()?),
+            cache: ResultCache::new(workspace, surroundings),
+            snapshots: SnapshotStore::new(workspace),
+            checkouts: Slots::new("checks", workspace),
+            agent_caches: Slots::new("agent", workspace),
+            base_runs: Mutex::default(),
         };
-        Ok(plan.with_verify(&self.verify))
+        Self { shared: Arc::new(shared), asking_for_recipe: Mutex::default() }
     }
 
-    /// Runs the checks that the change calls for.
-    pub async fn check(&self, plan: &Plan, change: &Change, token: &Secret, events: &Events) -> Result<Report> {
-        let mut evidence = self.survey(plan, change).await?;
-        let mut bench = Bench::new(self, plan, token, events);
-        let mut finish = |step: &Step, run: &Run, outcome| {
-            events.emit(Event::CheckFinished { name: step.name.clone(), outcome, seconds: run.seconds });
-            evidence.checks.push(result(step, run, outcome));
-        };
-
-        // All of them on the change first, so that the checkout moves to the base once at most.
-        let mut doubtful = Vec::new();
-        for step in plan.select(&evidence.changed_files) {
-            events.emit(Event::CheckStarted { name: step.name.clone() });
-            match bench.run(step, change, Purpose::Judge).await? {
-                Ok(run) if run.colour == Colour::Green && !self.is_removed(step, change)? => {
-                    finish(step, &run, CheckOutcome::Passed);
-                }
-                Ok(run) => doubtful.push((step, run)),
-                Err(broken) => {
-                    events.emit(Event::CheckFinished {
-                        name: step.name.clone(),
-                        outcome: CheckOutcome::Failed,
-                        seconds: 0.0,
-                    });
-                    evidence.checks.push(result(broken.step, &broken.run, CheckOutcome::Failed));
-                    let verdict = Verdict::Failed(Failure::of_runs(&[(broken.step, broken.run)]));
-                    return Ok(Report { evidence, verdict });
-                }
-            }
-        }
-
-        let (mut red, mut stopper) = (Vec::new(), None);
-        for (step, mut run) in doubtful {
-            let removed = self.is_removed(step, change)?;
-            let outcome = if step.is_required() && run.colour == Colour::Red {
-                CheckOutcome::Failed
-            } else {
-                events.info(format!("`{}` is red; running it without the change, to compare", step.name));
-                blame(if removed { Colour::None } else { run.colour }, bench.on_base(step, change).await?)
-            };
-            finish(step, &run, outcome);
-            if outcome == CheckOutcome::Failed {
-                if removed || run.colour == Colour::None {
-                    run.fail(format!("{}: it runs without your change, which removes it or what it needs", run.ending));
-                }
-                red.push((step, run));
-            } else if step.is_required() {
-                stopper.get_or_insert_with(|| cannot_run(step, &run));
-            }
-        }
-        let verdict = match stopper {
-            Some(error) => Verdict::CannotRun(error),
-            None if red.is_empty() => Verdict::Passed,
-            None => Verdict::Failed(Failure::of_runs(&red)),
-        };
-        Ok(Report { evidence, verdict })
+    /// Finds the checks for one issue's work on `base`. Where the table's candidates have yet to be tried, that
+    /// takes a baseline.
+    pub async fn checks(&self, request: Request) -> Result<JobChecks> {
+        let mut checks = self.unplanned(request);
+        checks.find_plan(Planning::MayRun).await?;
+        Ok(checks)
     }
 
-    /// The evidence that takes no running.
-    async fn survey(&self, plan: &Plan, change: &Change) -> Result<Evidence> {
-        let files = self.read(change, |history, change| history.changes(&change.base, &change.head)).await?;
-        let paths = |wanted: &dyn Fn(bool, &str) -> bool| {
-            let chosen = files.iter().filter(|file| wanted(file.kind == ChangeKind::Deleted, &file.path));
-            chosen.map(|file| file.path.clone()).collect()
-        };
-        Ok(Evidence {
-            commit: change.head.clone(),
-            checks: Vec::new(),
-            proof: None,
-            changed_files: paths(&|_, _| true),
-            deleted_tests: paths(&|deleted, path| deleted && TABLE.paths.tests.matches(path)),
-            changed_definitions: paths(&|_, path| plan.has_checks() && plan.is_defined_by(path)),
-        })
+    /// The plan as far as it can be told without running anything.
+    pub async fn preview(&self, request: Request) -> Result<Preview> {
+        let mut checks = self.unplanned(request);
+        let is_tried = checks.find_plan(Planning::RunsNothing).await?;
+        Ok(Preview { plan: checks.plan, is_tried, wants_recipe: checks.wants_recipe })
     }
 
-    /// Whether the change takes away the definition of detected tests. They may then succeed at doing nothing,
-    /// as `make test` does beside a folder named `test`.
-    fn is_removed(&self, step: &Step, change: &Change) -> Result<bool> {
-        match step.row {
-            Some(row) if step.kind == Kind::Test => {
-                Ok(Project::at(&self.mirror.history(), &change.head)?.defines(row)?.is_none())
-            }
-            _ => Ok(false),
-        }
+    fn unplanned(&self, Request { settings, issue, base, token, events }: Request) -> JobChecks {
+        let cx = Context { shared: self.shared.clone(), issue, base, token, events };
+        JobChecks { cx, settings, plan: Plan::default(), wants_recipe: false, baseline: None, last_report: None }
     }
 
-    /// Reads history off the async threads, as a change can be large.
-    async fn read<T: Send + 'static>(
+    /// A private copy of the snapshot's package cache, for one agent.
+    pub async fn package_cache(&self) -> Result<Slot> {
+        let slot = self.shared.agent_caches.take(0);
+        self.shared.snapshots.open().await.restore(&slot, "".as_ref(), &[]).await?;
+        Ok(slot)
+    }
+
+    /// Held while a job asks for a recipe, so that jobs beside it do not pay for another.
+    pub async fn lock_recipes(&self) -> MutexGuard<'_, ()> {
+        self.asking_for_recipe.lock().await
+    }
+
+    /// Looks for what must never be pushed, in the commits that neither the base nor a `published` tip has.
+    pub async fn screen(
         &self,
         change: &Change,
-        read: impl FnOnce(&History, &Change) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (history, change) = (self.mirror.history(), change.clone());
-        let task = tokio::task::spawn_blocking(move || read(&history, &change));
-        task.await.map_err(|error| Error::outside("could not read the change").cause(error))?
+        published: &[CommitId],
+        repo: &RepoName,
+        secrets: &Secrets,
+    ) -> Result<Option<Failure>> {
+        let (history, change, published) = (self.shared.mirror.history(), change.clone(), published.to_vec());
+        let (repo, secrets) = (repo.clone(), secrets.clone());
+        blocking(move || screen::screen(&history, &change, &published, &repo, &secrets)).await
     }
 }
 
-/// The outcome of a check that is not green on the change.
-fn blame(on_change: Colour, on_base: Colour) -> CheckOutcome {
-    match (on_change, on_base) {
-        (Colour::None, Colour::None) => CheckOutcome::CouldNotRun,
-        (Colour::None, _) | (_, Colour::Green) => CheckOutcome::Failed,
-        _ => CheckOutcome::FailedOnBaseToo,
+pub struct Preview {
+    pub plan: Plan,
+    /// If not, it is the first of the table's candidates.
+    pub is_tried: bool,
+    pub wants_recipe: bool,
+}
+
+/// Whose checks are wanted.
+pub struct Request {
+    pub settings: CheckSettings,
+    pub issue: IssueNumber,
+    pub base: CommitId,
+    pub token: Secret,
+    pub events: Events,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Planning {
+    MayRun,
+    RunsNothing,
+}
+
+/// One issue's checks on one base commit, for the length of an attempt.
+pub struct JobChecks {
+    cx: Context,
+    settings: CheckSettings,
+    plan: Plan,
+    wants_recipe: bool,
+    /// A baseline that runs while the agent works.
+    baseline: Option<AbortOnDropHandle<Result<Option<SetupFailure>>>>,
+    /// An agent may answer a failure without a new commit.
+    last_report: Option<Report>,
+}
+
+impl JobChecks {
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn base(&self) -> &CommitId {
+        &self.cx.base
+    }
+
+    /// Tokens are renewed while an agent works.
+    pub fn set_token(&mut self, token: Secret) {
+        self.cx.token = token;
+    }
+
+    /// The project has tests, the table runs none of them by name, and no agent has been asked about it.
+    pub fn wants_recipe(&self) -> bool {
+        self.wants_recipe
+    }
+
+    /// Takes a recipe into account that another job has stored meanwhile.
+    pub async fn refresh(&mut self) -> Result<()> {
+        self.find_plan(Planning::MayRun).await.map(drop)
+    }
+
+    /// The plan comes from the settings, a recipe or the table. Returns whether it is more than a guess.
+    async fn find_plan(&mut self, planning: Planning) -> Result<bool> {
+        let (cx, mut is_tried) = (&self.cx, true);
+        self.wants_recipe = false;
+        let plan = if let Some(checks) = &self.settings.checks {
+            Plan::configured(checks)
+        } else {
+            let tree = cx.tree(&cx.base).await?;
+            let recipes: Recipes = Store::new(&cx.shared.workspace).recipes();
+            let answer = recipes.answer_for(&tree);
+            if let Some(proven) = answer.and_then(|answer| answer.proven.as_ref()) {
+                proven.plan()
+            } else {
+                let candidates = Candidates::find(cx, &tree).await?;
+                let choice = match candidates.known_choice(&cx.shared.cache) {
+                    Some(known) => known,
+                    None if planning == Planning::MayRun => candidates.choose(cx).await?,
+                    None => {
+                        is_tried = false;
+                        choose::Choice { plan: candidates.first_guess(), has_named_tests: true }
+                    }
+                };
+                self.wants_recipe = !choice.has_named_tests && answer.is_none() && tree.has_tests();
+                // Until an agent can be asked, the recipe for earlier build files is the best that there is.
+                recipes.latest().filter(|_| self.wants_recipe).map_or(choice.plan, |earlier| earlier.plan())
+            }
+        };
+        self.plan = plan.with_verify(&self.settings.verify);
+        Ok(is_tried)
+    }
+
+    /// Replays an agent's recipe, and adopts it if it works.
+    pub async fn try_recipe(&mut self, recipe: &Recipe) -> Result<Result<(), Failure>> {
+        let tree = self.cx.tree(&self.cx.base).await?;
+        match recipe::replay(&self.cx, &tree, recipe).await? {
+            Ok(proven) => Recipes::record(&Store::new(&self.cx.shared.workspace), &tree, Some(proven))?,
+            Err(failure) => return Ok(Err(failure)),
+        }
+        self.refresh().await.map(Ok)
+    }
+
+    /// Records that no recipe works, so that none is asked for until the build files change.
+    pub async fn do_without_recipe(&mut self) -> Result<()> {
+        Recipes::record(&Store::new(&self.cx.shared.workspace), &*self.cx.tree(&self.cx.base).await?, None)?;
+        self.refresh().await
+    }
+
+    /// Sees to the baseline. If the snapshot has the right packages already, it runs in the background.
+    pub async fn start_baseline(&mut self) -> Result<Option<SetupFailure>> {
+        if !baseline::has_snapshot(&self.cx, &self.plan).await {
+            return baseline::ensure(&self.cx, &self.plan).await;
+        }
+        let (cx, plan) = (self.cx.clone(), self.plan.clone());
+        self.baseline = Some(AbortOnDropHandle::new(tokio::spawn(async move { baseline::ensure(&cx, &plan).await })));
+        Ok(None)
+    }
+
+    /// Waits for the baseline, and returns how set-up failed on the base, if it did.
+    pub async fn finish_baseline(&mut self) -> Result<Option<SetupFailure>> {
+        match self.baseline.take() {
+            Some(running) => running.await?,
+            None => baseline::ensure(&self.cx, &self.plan).await,
+        }
+    }
+
+    /// Installs the project's packages in the agent's worktree.
+    pub async fn set_up(&self, worktree: &Worktree, cache: &Slot, usage: Usage) -> Result<Option<SetupFailure>> {
+        worktree::set_up(&self.cx, &self.plan, worktree, cache, usage).await
+    }
+
+    /// Runs the checks that the change from the base to `head` calls for, and the proof if they pass.
+    /// `base_failure` is what [`Self::finish_baseline`] returned.
+    pub async fn check(&mut self, head: &CommitId, base_failure: Option<SetupFailure>) -> Result<Report> {
+        if let Some(report) = self.last_report.as_ref().filter(|report| report.evidence.commit == *head) {
+            return Ok(report.clone());
+        }
+        let (cx, plan) = (&self.cx, &self.plan);
+        let key = cx.shared.cache.key(("evidence", cx.issue, &cx.base, head), plan.setup.iter().chain(&plan.checks));
+        if let Some(evidence) = cx.shared.cache.get(&key) {
+            return Ok(Report { evidence, verdict: Verdict::Passed });
+        }
+        let report = check::check(cx, plan, head, base_failure).await?;
+        let checks = &report.evidence.checks;
+        let has_all_run = !checks.is_empty() && checks.iter().all(|check| check.outcome != CheckOutcome::CouldNotRun);
+        match report.verdict {
+            Verdict::Passed if has_all_run => cx.shared.cache.put(&key, &report.evidence, cache::WEEK)?,
+            Verdict::Failed(_) | Verdict::Doubtful(_) => self.last_report = Some(report.clone()),
+            Verdict::Passed | Verdict::CannotRun(_) => {}
+        }
+        Ok(report)
     }
 }
 
-fn result(step: &Step, run: &Run, outcome: CheckOutcome) -> CheckResult {
-    CheckResult {
-        name: step.name.clone(),
-        command: step.command.clone(),
-        outcome,
-        exit_code: run.exit_code,
-        duration_seconds: run.seconds,
-        reason: step.reason.clone(),
-        log: run.log.clone(),
+impl SetupFailure {
+    /// The error that pauses bib, if the command is configured. Detected set-up that fails stops nothing.
+    pub fn pause(&self) -> Option<Error> {
+        if !self.step.is_required() {
+            return None;
+        }
+        let message = format!("set-up `{}` fails on the base branch ({})", self.step.line(), self.ending);
+        let mut error = Error::new(Owner::BaseBranch, message);
+        if !self.output.trim().is_empty() {
+            error = error.cause(self.output.trim());
+        }
+        Some(error.hint(format!(
+            "mend the base branch or `checks.setup`. If it needs a private registry, grant its files or variables \
+             under `allow.setup`. The whole output is in {}",
+            self.log.display()
+        )))
     }
-}
-
-fn cannot_run(step: &Step, run: &Run) -> Error {
-    let mut error = Error::setup(format!("the check `{}` cannot run ({})", step.name, run.ending));
-    error.causes.extend(Some(text::telling_part(&run.output(), 1500).trim().to_owned()).filter(|it| !it.is_empty()));
-    error.hint(format!(
-        "install what `{}` needs, admit it to the sandbox with `allow.read`, or correct `checks` or `verify`; \
-         then start bib again, and it resumes at the checks",
-        step.line()
-    ))
-}
-
-/// Why a pull request with this evidence must be called unverified, in Markdown.
-pub fn unverified(evidence: &Evidence) -> Option<String> {
-    if evidence.checks.is_empty() {
-        return Some("bib has no checks to run on this change.".into());
-    }
-    let doubts = evidence.checks.iter().filter(|check| check.outcome != CheckOutcome::Passed);
-    let doubts: Vec<String> = doubts.map(|check| format!("{} {}", text::code(&check.name), check.outcome)).collect();
-    (!doubts.is_empty()).then(|| format!("{}, which could hide a regression.", doubts.join("; ")))
 }

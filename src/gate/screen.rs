@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Change, Failure, Gate};
+use super::change::Change;
+use super::failure::Failure;
 use crate::error::Result;
 use crate::git::{ChangeKind, History, NewCommit};
 use crate::model::{CommitId, RepoName};
@@ -16,45 +17,37 @@ use crate::text::{self, Closes, Secrets};
 /// How many places a failure names.
 const MAX_LISTED: usize = 20;
 
-impl Gate {
-    /// Looks through the commits that neither the base nor any of the `published` tips has.
-    pub async fn screen(
-        &self,
-        change: &Change,
-        published: &[CommitId],
-        repo: &RepoName,
-        secrets: &Secrets,
-    ) -> Result<Option<Failure>> {
-        let (known, repo, secrets) =
-            ([published, std::slice::from_ref(&change.base)].concat(), repo.clone(), secrets.clone());
-        self.read(change, move |history, change| {
-            let commits = history.new_commits(&change.head, &known)?;
-            let rewrite =
-                "Rewrite your unpushed commits (`git commit --amend`, or `git reset --soft` and commit again)";
-            let findings = [
-                (
-                    "a new commit holds a secret",
-                    leaks(history, change, &commits, &secrets)?,
-                    format!("{rewrite} so that none of them holds it. Removing it in a further commit is not enough."),
-                ),
-                (
-                    "a commit message would close another issue",
-                    closings(change, &commits, &repo),
-                    format!("{rewrite} without the closing keyword. Only #{} may be closed.", change.issue),
-                ),
-                ("conflict markers are left", conflicts(history, change)?, "Resolve the conflicts and commit.".into()),
-            ];
-            let (mut summaries, mut detail) = (Vec::new(), String::new());
-            for (summary, places, remedy) in findings.iter().filter(|(_, places, _)| !places.is_empty()) {
-                let list: String = places.iter().take(MAX_LISTED).map(|place| format!("- {place}\n")).collect();
-                detail += &format!("bib will not push this: {summary}.\n\n{list}\n{remedy}\n\n");
-                summaries.push(*summary);
-            }
-            Ok((!summaries.is_empty())
-                .then(|| Failure::new(summaries.join("; "), secrets.mask(detail.trim_end()).into())))
-        })
-        .await
+/// Looks through the commits that neither the base nor any of the `published` tips has.
+pub fn screen(
+    history: &History,
+    change: &Change,
+    published: &[CommitId],
+    repo: &RepoName,
+    secrets: &Secrets,
+) -> Result<Option<Failure>> {
+    let known = [published, std::slice::from_ref(&change.base)].concat();
+    let commits = history.new_commits(&change.head, &known)?;
+    let rewrite = "Rewrite your unpushed commits (`git commit --amend`, or `git reset --soft` and commit again)";
+    let findings = [
+        (
+            "a new commit holds a secret",
+            leaks(history, change, &commits, secrets)?,
+            format!("{rewrite} so that none of them holds it. Removing it in a further commit is not enough."),
+        ),
+        (
+            "a commit message would close another issue",
+            closings(change, &commits, repo),
+            format!("{rewrite} without the closing keyword. Only #{} may be closed.", change.issue),
+        ),
+        ("conflict markers are left", conflicts(history, change)?, "Resolve the conflicts and commit.".into()),
+    ];
+    let (mut summaries, mut detail) = (Vec::new(), String::new());
+    for (summary, places, remedy) in findings.iter().filter(|(_, places, _)| !places.is_empty()) {
+        let list: String = places.iter().take(MAX_LISTED).map(|place| format!("- {place}\n")).collect();
+        detail += &format!("bib will not push this: {summary}.\n\n{list}\n{remedy}\n\n");
+        summaries.push(*summary);
     }
+    Ok((!summaries.is_empty()).then(|| Failure::new(summaries.join("; "), secrets.mask(detail.trim_end()).into())))
 }
 
 fn closings(change: &Change, commits: &[NewCommit], repo: &RepoName) -> BTreeSet<String> {

@@ -1,95 +1,170 @@
-//! The table of what bib knows about projects, `projects.toml`, and how a commit is held against it.
+//! The table of what bib knows about projects, `projects.toml`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use derive_more::Display;
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::plan::Kind;
-use crate::config::Globs;
-use crate::error::Result;
-use crate::git::History;
-use crate::model::CommitId;
+use crate::model::{CheckKind, Globs};
 
-pub static TABLE: LazyLock<Table> =
-    LazyLock::new(|| toml::from_str(include_str!("projects.toml")).expect("the table of projects is valid"));
+pub const SOURCE: &str = include_str!("projects.toml");
 
-/// The `part` of a row that stands for all the others.
-const WHOLE: &str = "whole";
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(SOURCE).expect("the table of projects is valid"));
+
+/// A key of the table's `languages`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Language(String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
-    commands: Vec<Row>,
-    missing_tool: String,
-    /// A commit shows a sign if any of its clues is there.
-    signs: BTreeMap<String, Vec<Clue>>,
+    pub wrappers: Vec<Command>,
+    pub toolchains: Vec<Toolchain>,
+    pub checks: BTreeMap<String, Vec<Command>>,
+    /// A folder shows a sign if any of the sign's clues is there.
+    pub signs: BTreeMap<String, Vec<Clue>>,
     pub paths: Paths,
-    pub output: KeptOutput,
+    missing_tool: String,
+    build_failure: String,
+    languages: BTreeMap<Language, Vec<String>>,
 }
 
-#[derive(Debug, Deserialize)]
+/// One way to set up the projects of a language.
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Row {
-    pub kind: Kind,
-    part: String,
-    /// A program and its arguments, apart by spaces.
-    pub run: String,
-    /// Signs that must all be there. The first is the one that defines the command.
-    when: Vec<String>,
+pub struct Toolchain {
+    pub language: Language,
+    /// Signs that must all be there.
+    pub when: Vec<String>,
     #[serde(default)]
-    unless: Vec<String>,
-    /// A folder of programs that this set-up makes, to go first on `PATH`.
-    pub bin: Option<String>,
-    /// Ignore patterns for what the tool leaves around when the agent uses it.
+    pub unless: Vec<String>,
+    /// Shell lines. A `pip install` with nothing to install is left out.
+    #[serde(default)]
+    pub setup: Vec<String>,
+    /// A key of the table's `checks`.
+    pub checks: String,
+    /// What `{tool}` stands for in those checks.
+    #[serde(default)]
+    pub tool: String,
+    /// The folder of a Python virtual environment that set-up makes, and that the checks run in.
+    pub environment: Option<String>,
+    /// Ignore patterns for what the tools leave around when the agent uses them.
     #[serde(default)]
     pub leaves: Vec<String>,
+    /// Set-up leaves files all over the tree, and builds none of them from the source.
+    #[serde(default)]
+    pub only_configures: bool,
+    /// Its tests include those of projects in the same language further down.
+    #[serde(default = "yes")]
+    pub covers_subfolders: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    pub kind: CheckKind,
+    /// A shell line.
+    pub run: String,
+    /// For a line that is too long to serve as the name.
+    pub name: Option<String>,
+    /// Signs that must all be there. The first is the one that defines the command.
+    #[serde(default)]
+    pub when: Vec<String>,
+    #[serde(default)]
+    pub unless: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Clue {
-    /// Names at the top of the repository.
-    files: Vec<String>,
-    /// Or: the files of this folder whose names match `named`.
-    folder: Option<String>,
-    named: String,
-    /// A JSON pointer to a string that must exist, and that `has` then applies to.
-    at: Option<String>,
-    /// A regular expression for the content.
-    has: Option<String>,
+pub struct Clue {
+    /// Patterns for paths in the folder. One that starts with a slash is for the top of the repository.
+    pub files: Vec<String>,
+    /// A JSON pointer to a value that must exist, and that `has` and `lacks` then apply to.
+    pub at: Option<String>,
+    /// Regular expressions for the content.
+    pub has: Option<String>,
+    pub lacks: Option<String>,
     /// A sign that cancels this clue.
-    unless: Option<String>,
+    pub unless: Option<String>,
 }
 
+/// `projects.toml` says what each is.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Paths {
     pub tests: Globs,
-    /// What says how the checks run.
+    pub discovered_tests: Globs,
+    pub compiled_tests: Globs,
+    pub manifests: Globs,
+    pub lock_files: Globs,
     pub definitions: Globs,
-    /// What else says which packages set-up installs.
-    pub dependencies: Globs,
-    /// Inputs that hand-written build rules tend to leave out.
-    pub often_untracked: Globs,
+    pub ci: Globs,
+    pub not_projects: Globs,
+    pub installed: Globs,
+    pub reports: Globs,
 }
 
-/// Ignore patterns for build output that is safe to keep when the rest is not.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct KeptOutput {
-    /// Its tool knows every input, and notices deletions and broken runs.
-    pub self_checking: Vec<String>,
-    /// Good for as long as the same packages are asked for.
-    pub installed: Vec<String>,
-    /// Folders at the top that are worth keeping even where the project does not ignore them.
-    pub costly: Vec<String>,
+impl Paths {
+    /// Whether the file holds tests of its own, as opposed to helpers or data.
+    pub fn holds_tests(&self, path: &str) -> bool {
+        self.discovered_tests.matches(path) || self.compiled_tests.matches(path)
+    }
+
+    /// Whether the file says how the project is built or checked.
+    pub fn is_build_file(&self, path: &str) -> bool {
+        self.manifests.matches(path) || self.definitions.matches(path)
+    }
 }
 
 impl Table {
     pub fn says_tool_is_missing(&self, output: &str) -> bool {
         pattern(&self.missing_tool).is_match(output)
+    }
+
+    pub fn says_build_failed(&self, output: &str) -> bool {
+        pattern(&self.build_failure).is_match(output)
+    }
+
+    pub fn language_named(&self, name: &str) -> Option<Language> {
+        self.languages.keys().find(|language| language.0 == name).cloned()
+    }
+
+    pub fn language_of(&self, path: &str) -> Option<&Language> {
+        let (_, extension) = path.rsplit_once('.')?;
+        self.languages.iter().find(|(_, all)| all.iter().any(|known| known == extension)).map(|(language, _)| language)
+    }
+}
+
+impl Clue {
+    pub fn needs_content(&self) -> bool {
+        self.at.is_some() || self.has.is_some() || self.lacks.is_some()
+    }
+
+    /// A function that holds a file's text against this clue. It returns what `has` captured, which may be nothing.
+    pub fn matcher(&self) -> impl Fn(&str) -> Option<String> {
+        let (has, lacks) = (LazyLock::new(|| self.has.as_deref().map(pattern)), self.lacks.as_deref());
+        move |file| {
+            let text = match &self.at {
+                None => file.to_owned(),
+                Some(pointer) => {
+                    let json: serde_json::Value = serde_json::from_str(file).ok()?;
+                    let value = json.pointer(pointer)?;
+                    value.as_str().map_or_else(|| value.to_string(), String::from)
+                }
+            };
+            if lacks.is_some_and(|lacks| pattern(lacks).is_match(&text)) {
+                return None;
+            }
+            let Some(has) = &*has else { return Some(String::new()) };
+            Some(has.captures(&text)?.get(1).map_or("", |found| found.as_str().trim()).to_owned())
+        }
     }
 }
 
@@ -97,115 +172,32 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the table's patterns are valid")
 }
 
-/// A commit's files, read from the clone, where no agent can change them.
-pub struct Project<'a> {
-    history: &'a History,
-    commit: &'a CommitId,
-    top: Vec<String>,
-    seen: BTreeMap<&'static str, Option<String>>,
-}
-
-impl<'a> Project<'a> {
-    pub fn at(history: &'a History, commit: &'a CommitId) -> Result<Self> {
-        Ok(Self { history, commit, top: history.list(commit, "")?, seen: BTreeMap::new() })
-    }
-
-    /// The rows that apply, each with the file that defines it.
-    pub fn commands(&mut self) -> Result<Vec<(&'static Row, String)>> {
-        let mut chosen: Vec<(&Row, String)> = Vec::new();
-        'rows: for row in &TABLE.commands {
-            if chosen.iter().any(|(had, _)| had.kind == row.kind && (had.part == row.part || had.part == WHOLE)) {
-                continue;
-            }
-            for (signs, wanted) in [(&row.when, true), (&row.unless, false)] {
-                for sign in signs {
-                    if self.shows(sign)?.is_some() != wanted {
-                        continue 'rows;
-                    }
-                }
-            }
-            chosen.extend(self.defines(row)?.map(|file| (row, file)));
-        }
-        Ok(chosen)
-    }
-
-    /// The file that defines the row's command.
-    pub fn defines(&mut self, row: &'static Row) -> Result<Option<String>> {
-        self.shows(&row.when[0])
-    }
-
-    fn shows(&mut self, sign: &'static str) -> Result<Option<String>> {
-        if let Some(known) = self.seen.get(sign) {
-            return Ok(known.clone());
-        }
-        let found = TABLE.signs[sign].iter().find_map(|clue| self.find(clue).transpose()).transpose()?;
-        self.seen.insert(sign, found.clone());
-        Ok(found)
-    }
-
-    fn find(&mut self, clue: &'static Clue) -> Result<Option<String>> {
-        if let Some(sign) = &clue.unless
-            && self.shows(sign)?.is_some()
-        {
-            return Ok(None);
-        }
-        let paths: Vec<String> = match &clue.folder {
-            None => clue.files.iter().filter(|file| self.top.contains(file)).cloned().collect(),
-            Some(folder) => {
-                let mut names = self.history.list(self.commit, folder)?;
-                if !names.is_empty() {
-                    let named = pattern(&clue.named);
-                    names.retain(|name| named.is_match(name));
-                }
-                names.iter().map(|name| format!("{folder}/{name}").trim_start_matches('/').into()).collect()
-            }
-        };
-        for path in paths {
-            let any_content = clue.at.is_none() && clue.has.is_none();
-            if any_content || self.history.file(self.commit, &path)?.is_some_and(|bytes| clue.fits(&bytes)) {
-                return Ok(Some(path));
-            }
-        }
-        Ok(None)
-    }
-}
-
-impl Clue {
-    fn fits(&self, content: &[u8]) -> bool {
-        let whole = String::from_utf8_lossy(content).trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let text = match &self.at {
-            None => Some(whole),
-            Some(pointer) => serde_json::from_str::<serde_json::Value>(&whole)
-                .ok()
-                .and_then(|json| Some(json.pointer(pointer)?.as_str()?.to_owned())),
-        };
-        text.is_some_and(|text| self.has.as_deref().is_none_or(|has| pattern(has).is_match(&text)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn every_sign_is_defined_and_every_pattern_compiles() {
+    fn every_name_is_defined_and_every_pattern_compiles() {
         let clues = || TABLE.signs.values().flatten();
-        let in_rows = TABLE.commands.iter().flat_map(|row| row.when.iter().chain(&row.unless));
-        for sign in in_rows.chain(clues().flat_map(|clue| &clue.unless)) {
+        let commands = TABLE.checks.values().flatten().chain(&TABLE.wrappers).map(|it| (&it.when, &it.unless));
+        let conditions = commands.chain(TABLE.toolchains.iter().map(|it| (&it.when, &it.unless)));
+        let signs = conditions.flat_map(|(when, unless)| when.iter().chain(unless));
+        for sign in signs.chain(clues().flat_map(|clue| &clue.unless)) {
             assert!(TABLE.signs.contains_key(sign), "{sign}");
         }
-        for text in clues().flat_map(|clue| clue.has.iter().chain([&clue.named])) {
-            assert!(Regex::new(text).is_ok(), "{text}");
+        for clue in clues() {
+            assert!(Globs::new(&clue.files).is_ok(), "{:?}", clue.files);
+            assert!(clue.has.iter().chain(&clue.lacks).all(|text| Regex::new(text).is_ok()), "{:?}", clue.files);
         }
-        assert!(TABLE.commands.iter().all(|row| !row.when.is_empty()));
+        for Toolchain { language, checks, when, .. } in &TABLE.toolchains {
+            assert!(TABLE.checks.contains_key(checks) && TABLE.languages.contains_key(language) && !when.is_empty());
+        }
     }
 
     #[test]
     fn a_target_is_told_from_a_variable_and_a_mention() {
-        let fits = |sign: &str, text: &str| TABLE.signs[sign][0].fits(text.as_bytes());
-        for target in
-            ["test:\n", "\u{feff}test: all\r\n", "check test : a\n", "test:: a\n", "test: ; A=1 b", "test: # a=b"]
-        {
+        let fits = |sign: &str, text: &str| TABLE.signs[sign][0].matcher()(text).is_some();
+        for target in ["test:\n", "check test : a\n", "test:: a\n", "test: ; A=1 b", "test: # a=b"] {
             assert!(fits("make-test", target), "{target}");
         }
         for other in ["test := 1\n", "test ::= 1\n", ".PHONY: test\n", "unit-test:\n", "test: A = 1\n", "# test:\n"] {
@@ -221,10 +213,12 @@ mod tests {
 
     #[test]
     fn test_files_are_known_by_their_paths() {
-        for path in ["tests/a.sh", "pkg/a_test.go", "src/a.test.ts", "test_a.py", "app/src/test/java/A.java"] {
+        let tests =
+            "tests/a.sh pkg/a_test.go src/a.test.ts test_a.py app/src/test/java/A.java t/x.t test.py A.Tests/B.cs";
+        for path in tests.split(' ') {
             assert!(TABLE.paths.tests.matches(path), "{path}");
         }
-        for path in ["src/latest.rs", "src/contest/a.py", "testing.md", "src/Attest.java"] {
+        for path in ["src/latest.rs", "src/contest/a.py", "testing.md", "src/Attest.java", "docs/test.md"] {
             assert!(!TABLE.paths.tests.matches(path), "{path}");
         }
     }

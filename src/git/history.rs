@@ -1,5 +1,6 @@
 //! Reads commits, trees and diffs from the clone.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
@@ -21,6 +22,15 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+}
+
+/// What [`History::edited`] does to one path.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PathEdit {
+    Remove,
+    /// Make it as it is in this commit, which may mean removing it.
+    AsIn(CommitId),
+    Write(Vec<u8>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -150,32 +160,68 @@ impl History {
         added::visit(&self.clone, &repository, &parents, &commit, visit)
     }
 
-    /// A child of `base` in which `paths` are as in `head`. The same arguments give the same commit.
-    pub fn overlay(&self, base: &CommitId, head: &CommitId, paths: &[String]) -> Result<CommitId> {
-        let repository = self.clone.open()?;
-        let (base, head) = (find(&repository, base)?, find(&repository, head)?);
-        let wanted: std::collections::HashSet<&str> = paths.iter().map(String::as_str).collect();
-        let (mut removals, mut additions) =
-            (git2::build::TreeUpdateBuilder::new(), git2::build::TreeUpdateBuilder::new());
-        let base_tree = base.tree()?;
-        for delta in diff(&repository, Some(&base), &head)?.deltas() {
-            let file = delta.new_file();
-            let Some(path) = file.path().filter(|path| wanted.contains(&*path.to_string_lossy())) else { continue };
-            // Whatever stands at the path, or is a file where it needs a folder, has to go first.
-            let in_the_way = path.ancestors().find(|above| {
-                base_tree.get_path(above).is_ok_and(|found| *above == path || found.kind() != Some(ObjectType::Tree))
-            });
-            if let Some(path) = in_the_way {
-                removals.remove(path)?;
-            }
-            if delta.status() != Delta::Deleted {
-                additions.upsert(path, file.id(), file.mode())?;
+    /// Every file's path, with the id of its content.
+    pub fn files(&self, commit: &CommitId) -> Result<BTreeMap<String, Oid>> {
+        let (repository, mut files) = (self.clone.open()?, BTreeMap::new());
+        let mut folders = vec![(String::new(), find(&repository, commit)?.tree_id())];
+        while let Some((folder, tree)) = folders.pop() {
+            for entry in &repository.find_tree(tree)? {
+                let path = format!("{folder}{}", text(entry.name_bytes()));
+                match entry.kind() {
+                    Some(ObjectType::Tree) => folders.push((path + "/", entry.id())),
+                    Some(ObjectType::Blob) => _ = files.insert(path, entry.id()),
+                    _ => {}
+                }
             }
         }
-        let cleared = repository.find_tree(removals.create_updated(&repository, &base_tree)?)?;
-        let tree = repository.find_tree(additions.create_updated(&repository, &cleared)?)?;
-        let author = head.committer();
-        Ok(commit_id(repository.commit(None, &author, &author, "Part of a change\n", &tree, &[&base])?))
+        Ok(files)
+    }
+
+    /// A child of `parent` with these edits. The same arguments give the same commit.
+    pub fn edited(&self, parent: &CommitId, edits: &BTreeMap<String, PathEdit>) -> Result<CommitId> {
+        let repository = self.clone.open()?;
+        let parent = find(&repository, parent)?;
+        let tree = parent.tree()?;
+        let mut index = git2::Index::new_ext(parent.id().object_format())?;
+        index.read_tree(&tree)?;
+        for (path, edit) in edits {
+            let entry_in = |tree: &Tree| if_found(tree.get_path(Path::new(path)));
+            let file = match edit {
+                PathEdit::Remove => None,
+                PathEdit::AsIn(commit) => entry_in(&find(&repository, commit)?.tree()?)?
+                    .filter(|entry| entry.kind() != Some(ObjectType::Tree))
+                    .map(|entry| (entry.id(), entry.filemode())),
+                PathEdit::Write(content) => {
+                    Some((repository.blob(content)?, entry_in(&tree)?.map_or(0o100644, |entry| entry.filemode())))
+                }
+            };
+            match file {
+                // Adding to an index also removes a file that stands where a folder is needed, and the reverse.
+                Some((id, mode)) => index.add(&index_entry(path, id, mode))?,
+                None => index.remove_path(Path::new(path))?,
+            }
+        }
+        let (tree, author) = (repository.find_tree(index.write_tree_to(&repository)?)?, parent.committer());
+        Ok(commit_id(repository.commit(None, &author, &author, "Part of a change\n", &tree, &[&parent])?))
+    }
+}
+
+fn index_entry(path: &str, id: Oid, mode: i32) -> git2::IndexEntry {
+    let never = git2::IndexTime::new(0, 0);
+    let (mode, path) = (mode.cast_unsigned(), path.into());
+    git2::IndexEntry {
+        ctime: never,
+        mtime: never,
+        dev: 0,
+        ino: 0,
+        mode,
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path,
     }
 }
 

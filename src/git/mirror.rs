@@ -202,7 +202,11 @@ impl Mirror {
 
     async fn download(&self, site: &Site, refspecs: &[String], token: &Secret) -> Result<()> {
         let deepen = self.is_shallow().then_some("--unshallow");
-        let fetch = |url: &str| self.0.clone.fetch().args(deepen).args(["--", url]).args(refspecs);
+        let fetch = |url: &str| {
+            let is_fork = site.repo != self.0.site.repo;
+            let fetch = if is_fork { self.0.clone.fetch() } else { self.0.clone.fetch_with_tags() };
+            fetch.args(deepen).args(["--", url]).args(refspecs)
+        };
         let output = self.0.network.run(&site.into(), token, fetch).await;
         if output.success() { Ok(()) } else { Err(refusal::explain(&output)) }
     }

@@ -20,14 +20,15 @@ mod remote;
 mod settings;
 mod store;
 mod submodules;
+mod untracked;
 mod worktree;
 mod worktrees;
 
 pub use checkout::Checkout;
 pub use command::version;
 pub use convert::convert_go_clone;
-pub use files::{finish_deleting, remove as remove_tree};
-pub use history::{Change, ChangeKind, History, NewCommit};
+pub use files::{Fenced, finish_deleting, remove as remove_tree};
+pub use history::{Change, ChangeKind, History, NewCommit, PathEdit};
 pub use mirror::{Mirror, Pushed, Tips};
 pub use refusal::token_was_refused;
 pub use remote::ssh_hostname;
@@ -37,7 +38,7 @@ pub use worktree::{CaughtUp, Inspection, TreeState, Worktree};
 use crate::error::{Error, Result};
 
 /// Runs file or git2 work whose size grows with the repository's.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 

@@ -5,6 +5,7 @@
 //! | `refs/heads/base` (also `HEAD`) | The base branch as last fetched: the only commit whose settings are believed |
 //! | `refs/issues/N/head` | What was last inspected. A commit that it replaces becomes unreachable |
 //! | `refs/issues/N/ID` | What the issue's repository borrows |
+//! | `refs/tags/…` | The remote's tags on the commits that were fetched |
 //! | `refs/kept/…` | What repositories that were set aside or converted borrow |
 //! | `refs/incoming/…` | A fetch under way. Each has refs of its own, so that fetches never wait for each other |
 
@@ -61,7 +62,12 @@ impl Store {
 
     /// A fetch that writes one whole pack and the refs that it is given, and nothing else.
     pub fn fetch(&self) -> Git {
-        self.git(&["fetch", "--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules"])
+        self.fetch_with_tags().arg("--no-tags")
+    }
+
+    /// The same, with the remote's tags on commits that are here afterwards.
+    pub fn fetch_with_tags(&self) -> Git {
+        self.git(&["fetch", "--quiet", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules"])
             // Another job's ref that goes away while git lists the refs would count as damage.
             .env("GIT_REF_PARANOIA", "0")
             .set("fetch.unpackLimit", "1")
@@ -98,6 +104,14 @@ impl Store {
         let repository = self.open()?;
         let refs = repository.references_glob(&format!("{folder}/*"))?;
         Ok(refs.filter_map(|found| found.ok()?.target()).map(commit_id).collect())
+    }
+
+    /// The tags, as the text of a `packed-refs` file.
+    pub fn packed_tags(&self) -> Result<String> {
+        let repository = self.open()?;
+        let line =
+            |tag: git2::Reference| Some(format!("{} {}\n", tag.target()?, str::from_utf8(tag.name_bytes()).ok()?));
+        Ok(repository.references_glob("refs/tags/*")?.flatten().filter_map(line).collect())
     }
 
     /// Deletes the refs under `folder`. They are files, because bib never packs them.

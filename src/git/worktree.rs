@@ -91,6 +91,7 @@ impl Worktree {
             read: [clone.path.clone()].into_iter().chain(operator.readable.clone()).collect(),
             write: vec![self.path.clone(), self.repository.clone()],
             environment: environment.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            ..Access::default()
         }
     }
 
@@ -105,6 +106,8 @@ impl Worktree {
         let Shared { clone, site, .. } = &*self.mirror.0;
         fs_err::create_dir_all(&self.path)?;
         create_repository(&self.repository, &site.remote, self.branch.as_ref(), commit)?;
+        // Many builds take their version from `git describe`.
+        Fenced::open(&self.repository)?.write("packed-refs", &clone.packed_tags()?)?;
         self.track(&self.mirror.0.base, &clone.tip(BASE).unwrap_or_else(|| commit.clone()))?;
         self.link()
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::files::{self, Fenced};
 use super::mirror::Shared;
 use super::store::{BASE, issue_refs};
+use super::untracked::ignore_pattern;
 use super::{Mirror, Worktree, blocking};
 use crate::config::Workspace;
 use crate::error::{Context, Error, Owner, Result};
@@ -149,8 +150,14 @@ impl Mirror {
     }
 
     /// A detached checkout of exactly `commit`. One of the same name is reused: unchanged files keep their times
-    /// and ignored files stay, so that builds are incremental. Nothing else that ran there leaves a trace.
-    pub async fn scratch_checkout(&self, name: &str, commit: &CommitId, token: &Secret) -> Result<Worktree> {
+    /// and the `kept` paths stay, so that builds are incremental. Nothing else that ran there leaves a trace.
+    pub async fn scratch_checkout(
+        &self,
+        name: &str,
+        commit: &CommitId,
+        kept: &[&str],
+        token: &Secret,
+    ) -> Result<Worktree> {
         self.require(commit)?;
         let name = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
         let mut worktree = Worktree::at(self, checkouts(&self.0.workspace).join(name), None, None);
@@ -167,7 +174,8 @@ impl Mirror {
             let (tree, paths) = (Fenced::open(&worktree.path)?, submodules.paths.clone());
             blocking(move || paths.iter().try_for_each(|path| tree.remove_folder(path))).await?;
             worktree.check_out().await?;
-            worktree.git(&["clean", "-ffdq"])?.run(Owner::Issue).await
+            let exceptions = kept.iter().map(|path| format!("--exclude={}", ignore_pattern(path)));
+            worktree.git(&["clean", "-ffdxq"])?.args(exceptions).run(Owner::Issue).await
         };
         if reuse.await.is_err() {
             files::remove(&saved_index)?;

@@ -5,12 +5,13 @@ use std::fmt::Write;
 use jiff::SignedDuration;
 
 use crate::marker::{self, EVIDENCE_END, EVIDENCE_START, WARNING};
-use crate::model::{Approval, CheckOutcome, Evidence, Job, Receipt, RepoName};
+use crate::model::{Approval, CheckKind, CheckOutcome, Evidence, Job, Receipt, RepoName, command_line};
 use crate::text::{self, Publisher};
 
 // Together these keep a body well within GitHub's 65,536 characters.
 const MAX_DETAIL: usize = 25_000;
 const MAX_ITEMS: usize = 15;
+const MAX_DISCLOSED_ITEMS: usize = 45;
 const MAX_LINE: usize = 300;
 const MAX_CHECKS: usize = 30;
 
@@ -84,7 +85,8 @@ fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
             ..1.0 => "under 1s".to_owned(),
             seconds => format!("{:#}", SignedDuration::from_secs(seconds.round() as i64)),
         };
-        let outcome = if check.outcome == CheckOutcome::Passed {
+        let is_footnote = check.kind == CheckKind::Lint && check.outcome != CheckOutcome::Failed;
+        let outcome = if check.outcome.verifies() || is_footnote {
             check.outcome.to_string()
         } else {
             format!("**{}**", check.outcome)
@@ -93,30 +95,35 @@ fn checked(evidence: &Evidence, publisher: &Publisher) -> String {
             out,
             "| {} | {} | {outcome} | {time} |",
             publisher.line(&check.name, 100),
-            code(&check.command.join(" "))
+            code(&command_line(&check.command))
         );
     }
     if let Some(more) = evidence.checks.get(MAX_CHECKS..).filter(|more| !more.is_empty()) {
         let _ = writeln!(out, "\n{} more checks ran.", more.len());
     }
-    if let Some(proof) = evidence.proof {
+    if let Some(proof) = evidence.proof_in_words() {
         let _ = writeln!(out, "\n{proof}");
     }
-    out += &list("It deletes tests", evidence.deleted_tests.iter().map(|path| code(path)));
-    out + &list("It changes what the checks do", evidence.changed_definitions.iter().map(|path| code(path)))
+    let lists: Vec<_> = evidence.disclosures().into_iter().filter(|(_, items)| !items.is_empty()).collect();
+    for (heading, items) in &lists {
+        let limit = MAX_ITEMS.min(MAX_DISCLOSED_ITEMS / lists.len());
+        out += &list(heading, items.iter().map(|item| code(item)), limit);
+    }
+    out
 }
 
 fn claimed(receipt: &Receipt, publisher: &Publisher) -> String {
     let parts = [("Tests", &receipt.tests), ("Decisions", &receipt.decisions), ("Left out", &receipt.skipped)];
-    let part =
-        |(heading, items): (&str, &Vec<String>)| list(heading, items.iter().map(|item| publisher.line(item, MAX_LINE)));
+    let part = |(heading, items): (&str, &Vec<String>)| {
+        list(heading, items.iter().map(|item| publisher.line(item, MAX_LINE)), MAX_ITEMS)
+    };
     let lists: String = parts.map(part).concat();
     if lists.is_empty() { lists } else { format!("\n### The agent's word\n\nbib has not verified this part.\n{lists}") }
 }
 
-fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> String {
-    let more = items.len().checked_sub(MAX_ITEMS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    let rows: String = items.take(MAX_ITEMS).chain(more).map(|item| format!("- {item}\n")).collect();
+fn list(heading: &str, items: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
+    let more = items.len().checked_sub(limit).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let rows: String = items.take(limit).chain(more).map(|item| format!("- {item}\n")).collect();
     if rows.is_empty() { rows } else { format!("\n**{heading}**\n{rows}") }
 }
 

@@ -11,7 +11,7 @@ use super::Desk;
 use super::notes::HOW_TO_APPROVE;
 use super::policy::Setback;
 use crate::error::Result;
-use crate::gate::Change;
+use crate::gate::{Change, Plan, SetupFailure};
 use crate::git::{History, Tips};
 use crate::github::{Comment, RemarkKind};
 use crate::model::{Attempt, ClaimStatus, CommitId, Job, Planning, RedJob, Request, Task};
@@ -36,7 +36,7 @@ static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     prompts.add_filter("fenced", |data: &str| text::fenced(data.trim_end()));
     prompts.add_filter("code", |data: &str| text::code(data));
     for (name, source) in
-        prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "issue", "committing")
+        prompts!("fix", "follow_up", "plan", "ask", "split", "review", "repair", "recipe", "issue", "committing")
     {
         prompts.add_template(name, source).expect("the prompts are valid templates");
     }
@@ -122,6 +122,7 @@ pub async fn for_author(
     attempt: &Attempt,
     tips: &Tips,
     pull: Option<&PullView>,
+    checks: Option<(&Plan, Option<&SetupFailure>)>,
     is_resumed: bool,
 ) -> Result<String> {
     let (job, history) = (desk.job(), desk.cx.mirror.history());
@@ -133,11 +134,12 @@ pub async fn for_author(
     if attempt.task.commits() || attempt.task == Task::Plan {
         facts.push(context! { failure => last_failure(desk, &job) });
     }
-    if attempt.task.commits() {
+    if let Some((plan, setup_failure)) = checks {
         facts.push(context! {
-            checks => Serde(desk.cx.gate.plan(base)?.describe()),
+            checks => Serde(plan.describe()),
+            failed_setup => failed_setup(plan.failed_setup().iter().chain(setup_failure)),
             subjects => history.subjects(base, 8)?.join("\n"),
-            has_earlier_work => !job.turns.is_empty() || job.progress.tries > 0 || tips.branch.is_some(),
+            has_earlier_work => job.session.is_some() || job.failure.is_some() || job.progress.tries > 0 || tips.branch.is_some(),
         });
     }
     let name = match &attempt.task {
@@ -167,6 +169,19 @@ pub async fn for_author(
 pub fn for_reviewer(desk: &Desk, change: &Change) -> Result<String> {
     let diff = diff(&desk.cx.mirror.history(), &change.base, &change.head)?;
     Ok(render("review", minijinja::value::merge_maps([common(desk, &desk.job(), &change.base, &[])?, diff])))
+}
+
+/// It holds nothing of any issue.
+pub fn for_recipe(desk: &Desk, plan: &Plan) -> String {
+    let failed_setup = failed_setup(plan.failed_setup().iter());
+    render(
+        "recipe",
+        context! { repo => desk.rules.repo().to_string(), failed_setup, tried => Serde(plan.test_commands()) },
+    )
+}
+
+fn failed_setup<'a>(failures: impl Iterator<Item = &'a SetupFailure>) -> Vec<Value> {
+    failures.map(|failure| context! { command => failure.step.line(), output => failure.output.as_str() }).collect()
 }
 
 pub fn repair(Setback { failure, .. }: &Setback, task: &Task) -> String {

@@ -258,7 +258,7 @@ impl Conclusion<'_> {
                 let remedy = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
                 self.block(HoldReason::Refused, notes::REFUSED, format!("{error}{remedy}"))
             }
-            Owner::Outside | Owner::Setup | Owner::ModelService { .. } => {
+            Owner::Outside | Owner::Setup | Owner::BaseBranch | Owner::ModelService { .. } => {
                 let is_unexplained = error.owner == Owner::ModelService { resets_at: None };
                 self.job.attempt.iter_mut().for_each(|attempt| attempt.model_failures += u32::from(is_unexplained));
                 self.suspend();

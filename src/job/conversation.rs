@@ -13,8 +13,10 @@ use crate::agent::{Launch, Meter, Session};
 use crate::config::Period;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::gate::Slot;
 use crate::git::Worktree;
 use crate::model::{Receipt, ReceiptStatus, Turn, Usage};
+use crate::process::Access;
 use crate::text::Secrets;
 
 /// Some agents state a turn's cost just before its reply. A result that has been paid for is not thrown away.
@@ -40,17 +42,23 @@ pub struct Conversation {
     /// The job remembers this session, to resume it.
     is_remembered: bool,
     has_spoken: bool,
+    _package_cache: Slot,
 }
 
 impl Conversation {
-    pub async fn start(desk: &Arc<Desk>, checkout: &Worktree, is_remembered: bool) -> Result<Self> {
+    pub async fn start(
+        desk: &Arc<Desk>,
+        checkout: &Worktree,
+        package_cache: Slot,
+        is_remembered: bool,
+    ) -> Result<Self> {
         let (cx, job) = (&desk.cx, desk.job());
         let agent = cx.agents.for_labels(&job.issue.labels).await?;
         let launch = Launch {
             sandbox: cx.sandbox.clone(),
             workspace: cx.workspace.clone(),
             dir: checkout.path().to_owned(),
-            access: checkout.access(),
+            access: Access { package_cache: Some(package_cache.package_cache.clone()), ..checkout.access() },
             resume: job.session.filter(|_| is_remembered),
             issue: Some(desk.issue),
             secrets: cx.secrets(),
@@ -58,7 +66,14 @@ impl Conversation {
             events: desk.events.clone(),
         };
         let session = agent.start(launch).await?;
-        Ok(Self { desk: desk.clone(), session, agent: agent.name().to_owned(), is_remembered, has_spoken: false })
+        Ok(Self {
+            desk: desk.clone(),
+            session,
+            agent: agent.name().to_owned(),
+            is_remembered,
+            has_spoken: false,
+            _package_cache: package_cache,
+        })
     }
 
     pub fn has_spoken(&self) -> bool {
@@ -120,7 +135,8 @@ impl Conversation {
 
 /// A receipt may be published by a later run, which has another agent and does not know this one's keys.
 fn masked(mut receipt: Receipt, secrets: &Secrets) -> Receipt {
-    let Receipt { status: _, title, detail, tests, decisions, skipped, options, default, replies } = &mut receipt;
+    let Receipt { status: _, title, detail, tests, decisions, skipped, options, default, replies, recipe: _ } =
+        &mut receipt;
     let lists = [tests, decisions, skipped, options].into_iter().flatten();
     for text in [title, detail].into_iter().chain(lists).chain(default).chain(replies.values_mut()) {
         *text = secrets.mask(text).into_owned();

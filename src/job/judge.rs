@@ -10,7 +10,7 @@ use super::policy::{self, Setback};
 use super::{body, brief};
 use crate::error::Result;
 use crate::event::{Event, Phase};
-use crate::gate::{Change, Failure, Verdict};
+use crate::gate::{Change, Failure, Report, Verdict};
 use crate::git::Inspection;
 use crate::model::{Approval, Attempt, CommitId, ReceiptStatus, Step, Task};
 
@@ -37,17 +37,33 @@ impl Pipeline {
         if let Some(failure) = cx.gate.screen(&change, &published, desk.rules.repo(), &secrets).await? {
             return Ok(Next::Setback(failure.into()));
         }
-        let plan = cx.gate.plan(&change.base)?;
-        let report = cx.gate.check(&plan, &change, &cx.github.token().await?, events).await?;
-        let mut evidence = report.evidence;
-        desk.with(|job| (job.base, job.evidence) = (Some(change.base.clone()), Some(evidence.clone())));
-        match report.verdict {
+        let checks = self.checks_for(&change.base).await?;
+        let base_failure = checks.finish_baseline().await?;
+        self.pause_if_configured(base_failure.as_ref())?;
+        let needs_newer_base = base_failure.as_ref().is_some_and(|failure| failure.step.is_required());
+        let Report { evidence, verdict } =
+            self.checks_for(&change.base).await?.check(&change.head, base_failure).await?;
+        desk.with(|job| (job.base, job.evidence) = (Some(change.base.clone()), Some(evidence)));
+        match verdict {
             _ if attempt.approval == Some(Approval::Partial) => {
                 return Ok(Next::Step(Step::Publish { commit: change.head }));
             }
-            Verdict::Passed => {}
-            Verdict::Failed(failure) => return Ok(Next::Setback(failure.into())),
-            Verdict::CannotRun(error) => return Err(error.into()),
+            Verdict::Doubtful(failure)
+                if !self.has_shown_doubts && self.repairs_left > 0 && attempt.approval.is_none() =>
+            {
+                self.has_shown_doubts = true;
+                return Ok(Next::Setback(failure.into()));
+            }
+            Verdict::Passed | Verdict::Doubtful(_) => {}
+            Verdict::Failed(mut failure) => {
+                if needs_newer_base {
+                    let tip = &self.site().tips.base;
+                    failure.detail +=
+                        &format!("\n\nSet-up fails without your change too. `git merge {tip}` may mend that.");
+                }
+                return Ok(Next::Setback(failure.into()));
+            }
+            Verdict::CannotRun(error) => return Err(self.wait_for_new_settings(error).into()),
         }
         if cx.settings.review
             && attempt.task == Task::Fix
@@ -56,8 +72,6 @@ impl Pipeline {
         {
             return Ok(objection);
         }
-        cx.gate.prove(&plan, &change, &mut evidence, &cx.github.token().await?, events).await?;
-        desk.with(|job| job.evidence = Some(evidence));
 
         let paths = self.paths_to_publish(&change, pushed.as_ref())?;
         let needed = policy::approval_needed(&paths, &cx.settings, desk.rules.from_fork);
@@ -73,7 +87,7 @@ impl Pipeline {
 
     /// Finds the commit to judge, and the commit of the base branch to judge it against.
     async fn inspect(&self, attempt: &Attempt) -> Result<Result<Change, Setback>> {
-        let WorkSite { worktree, tips } = self.site();
+        let WorkSite { worktree, tips, .. } = self.site();
         let (job, history, base_branch) = (self.desk.job(), self.desk.cx.mirror.history(), &self.desk.rules.base);
         let began_at = job.base.clone().unwrap_or_else(|| tips.base.clone());
         let setback = |summary, detail: String| Ok(Err(Setback::new(summary, detail)));
@@ -155,8 +169,9 @@ impl Pipeline {
         desk.events.emit(Event::Phase(Phase::Reviewing));
         let (branch, token) = (desk.job().branch, desk.cx.github.token().await?);
         let checkout =
-            self.review_site.insert(desk.cx.mirror.throwaway(desk.issue, &branch, &change.head, &token).await?);
-        let reviewer = self.reviewer.insert(Conversation::start(&desk, checkout, false).await?);
+            self.helper_site.insert(desk.cx.mirror.throwaway(desk.issue, &branch, &change.head, &token).await?);
+        let cache = desk.cx.gate.package_cache().await?;
+        let reviewer = self.helper.insert(Conversation::start(&desk, checkout, cache, false).await?);
 
         let verdicts = [ReceiptStatus::Approve, ReceiptStatus::Changes, ReceiptStatus::Reject];
         let mut reply = reviewer.ask(&brief::for_reviewer(&desk, change)?, &verdicts, &mut self.allowance).await?;
@@ -164,7 +179,7 @@ impl Pipeline {
             reply = reviewer.ask(&brief::repair(setback, &Task::Review), &verdicts, &mut self.allowance).await?;
         }
         reviewer.require_cost()?;
-        self.dismiss_reviewer();
+        self.dismiss_helper();
 
         let receipt = reply.map_err(|_| crate::error::Error::work("the reviewer gave no verdict"))?;
         desk.with(|job| job.tell(desk.now(), format!("the reviewer's verdict: {}", receipt.status)));

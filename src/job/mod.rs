@@ -19,6 +19,7 @@ mod outbox;
 mod pipeline;
 mod policy;
 mod publish;
+mod setup;
 mod tidy;
 mod worker;
 

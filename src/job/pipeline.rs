@@ -11,6 +11,7 @@ use super::policy::{self, Response, Setback};
 use super::{Desk, brief};
 use crate::error::{Error, Owner, Result};
 use crate::event::{Event, Phase};
+use crate::gate::{JobChecks, SetupFailure, Usage};
 use crate::git::{Tips, Worktree};
 use crate::github::backoff;
 use crate::model::{Attempt, Receipt, ReceiptStatus, Step, Task};
@@ -22,18 +23,27 @@ pub struct Pipeline {
     slot: CancellationToken,
     pub(super) allowance: Allowance,
     // Agents are declared before the checkouts that they run in, so that they end first.
-    author: Option<Conversation>,
-    pub(super) reviewer: Option<Conversation>,
+    pub(super) author: Option<Conversation>,
+    /// A session in a throwaway checkout: the reviewer's, or the one that writes a recipe.
+    pub(super) helper: Option<Conversation>,
     /// Agents that are on their way out.
     closing: tokio::task::JoinSet<()>,
     site: Option<WorkSite>,
-    pub(super) review_site: Option<Worktree>,
+    pub(super) helper_site: Option<Worktree>,
+    pub(super) checks: Option<JobChecks>,
+    /// How set-up failed in the author's worktree.
+    pub(super) setup_failure: Option<SetupFailure>,
+    /// How many more times the agent may be sent back in this attempt.
+    pub(super) repairs_left: u32,
+    /// The agent has been shown errors that block nothing, which happens once.
+    pub(super) has_shown_doubts: bool,
 }
 
 /// Where the author works, and what GitHub held when it was made ready.
 pub(super) struct WorkSite {
     pub worktree: Worktree,
     pub tips: Tips,
+    pub usage: Usage,
 }
 
 /// What a step leads to.
@@ -51,7 +61,21 @@ pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(action: impl FnM
 impl Pipeline {
     pub fn new(desk: Arc<Desk>, pull: Option<PullView>, slot: CancellationToken) -> Self {
         let (allowance, closing) = (Allowance::new(desk.cx.settings.timeout), tokio::task::JoinSet::new());
-        Self { desk, pull, slot, allowance, author: None, reviewer: None, closing, site: None, review_site: None }
+        Self {
+            repairs_left: desk.cx.settings.repair_rounds,
+            desk,
+            pull,
+            slot,
+            allowance,
+            author: None,
+            helper: None,
+            closing,
+            site: None,
+            helper_site: None,
+            checks: None,
+            setup_failure: None,
+            has_shown_doubts: false,
+        }
     }
 
     pub(super) fn attempt(&self) -> Attempt {
@@ -81,31 +105,35 @@ impl Pipeline {
             return Ok(());
         }
         let (desk, tips) = (self.desk.clone(), self.fetch().await?);
-        let worktree = if task.commits() {
+        let (worktree, usage) = if task.commits() {
             self.open_worktree(&tips).await?
         } else {
             let job = desk.job();
             let commit = tips.branch.as_ref().filter(|_| job.open_pull().is_some()).unwrap_or(&tips.base);
-            desk.cx.mirror.throwaway(desk.issue, &job.branch, commit, &desk.cx.github.token().await?).await?
+            (
+                desk.cx.mirror.throwaway(desk.issue, &job.branch, commit, &desk.cx.github.token().await?).await?,
+                Usage::Used,
+            )
         };
-        let WorkSite { worktree, tips } = self.site.insert(WorkSite { worktree, tips });
-        if desk.with(|job| job.attempt.as_ref().is_some_and(|attempt| !attempt.has_result())) {
-            let set_up = async {
-                let Some(base) = desk.with(|job| job.base.clone()).filter(|_| task.commits()) else { return Ok(()) };
-                let is_pristine = worktree.is_new() && tips.branch.is_none();
-                desk.cx
-                    .gate
-                    .set_up(&desk.cx.gate.plan(&base)?, desk.issue, &base, worktree, is_pristine, &desk.events)
-                    .await
-            };
-            let (author, ()) = tokio::try_join!(Conversation::start(&desk, worktree, task.commits()), set_up)?;
-            self.author = Some(author);
+        self.site = Some(WorkSite { worktree, tips, usage });
+        if self.attempt().has_result() {
+            return Ok(());
         }
-        Ok(())
+        // A recipe costs money, so it waits for the election, and the author waits for the recipe.
+        if task.commits() && self.own_checks().await?.wants_recipe() {
+            return Ok(());
+        }
+        self.start_author().await
     }
 
     /// The job's own worktree: as it was left, or new from the pushed branch, or else from the base.
-    async fn open_worktree(&self, tips: &Tips) -> Result<Worktree> {
+    async fn open_worktree(&self, tips: &Tips) -> Result<(Worktree, Usage)> {
+        let is_unused = self.has_unused_worktree(tips).await;
+        if is_unused && self.desk.with(|job| job.base.as_ref() != Some(&tips.base)) {
+            // Nothing has been built on the old base, and the new one may mend what kept the work from starting.
+            self.desk.cx.mirror.remove_worktree(self.desk.issue).await?;
+            self.desk.with(|job| job.base = None);
+        }
         let (desk, job) = (&self.desk, self.desk.job());
         let (mirror, start) = (&desk.cx.mirror, tips.branch.as_ref().unwrap_or(&tips.base));
         let fork_point = mirror.history().merge_base(start, &tips.base)?.ok_or_else(|| {
@@ -136,7 +164,20 @@ impl Pipeline {
             // What cannot be merged here is left to the agent: `judge` insists on it.
             worktree.catch_up(tips, &desk.cx.github.token().await?).await?;
         }
-        Ok(worktree)
+        let is_unused = is_unused || (worktree.is_new() && tips.branch.is_none());
+        Ok((worktree, if is_unused { Usage::Unused } else { Usage::Used }))
+    }
+
+    /// Whether an earlier run made the worktree, and stopped before it prompted an agent there.
+    async fn has_unused_worktree(&self, tips: &Tips) -> bool {
+        let job = self.desk.job();
+        let was_prompted = job.session.is_some() || job.failure.is_some() || job.progress.tries > 0;
+        match self.desk.cx.mirror.existing_worktree(self.desk.issue, &job.branch) {
+            Some(worktree) if !was_prompted && tips.branch.is_none() && !self.attempt().has_result() => {
+                worktree.state().await.is_ok_and(|state| state.uncommitted.is_empty() && Some(state.head) == job.base)
+            }
+            _ => false,
+        }
     }
 
     pub async fn run(&mut self) -> Result<Outcome, Halt> {
@@ -167,6 +208,7 @@ impl Pipeline {
                     }
                     self.move_to(Step::Agent, Some(setback.text()))?;
                     setbacks.push(setback);
+                    self.repairs_left = self.repairs_left.saturating_sub(1);
                 }
             }
         }
@@ -182,15 +224,19 @@ impl Pipeline {
     /// One turn of the author's: on the brief, or on the last setback if it has had the brief.
     async fn consult(&mut self, attempt: &Attempt, setback: Option<&Setback>) -> Result<Next, Halt> {
         let desk = self.desk.clone();
-        desk.events.emit(Event::Phase(if setback.is_some() { Phase::Repairing } else { Phase::Working }));
         if self.author.is_none() {
-            self.author = Some(Conversation::start(&desk, &self.site().worktree, true).await?);
+            self.learn_recipe().await?;
+            self.start_author().await?;
         }
+        desk.events.emit(Event::Phase(if setback.is_some() { Phase::Repairing } else { Phase::Working }));
         let (is_briefed, is_resumed) =
             self.author.as_ref().map(|it| (it.has_spoken(), it.is_resumed())).unwrap_or_default();
         let prompt = match setback.filter(|_| is_briefed) {
             Some(setback) => brief::repair(setback, &attempt.task),
-            None => brief::for_author(&desk, attempt, &self.site().tips, self.pull.as_ref(), is_resumed).await?,
+            None => {
+                let checks = self.checks.as_ref().map(|checks| (checks.plan(), self.setup_failure.as_ref()));
+                brief::for_author(&desk, attempt, &self.site().tips, self.pull.as_ref(), checks, is_resumed).await?
+            }
         };
         let author = self.author.as_mut().expect("just started");
         let reply = author.ask(&prompt, policy::accepted(&attempt.task), &mut self.allowance).await?;
@@ -214,22 +260,23 @@ impl Pipeline {
         Ok(next)
     }
 
-    pub(super) fn dismiss_reviewer(&mut self) {
-        let (reviewer, site) = (self.reviewer.take(), self.review_site.take());
+    pub(super) fn dismiss_helper(&mut self) {
+        let (helper, site) = (self.helper.take(), self.helper_site.take());
         self.closing.spawn(async move {
-            Conversation::close(reviewer).await;
+            Conversation::close(helper).await;
             drop(site);
         });
     }
 
     fn dismiss_agents(&mut self) {
-        self.dismiss_reviewer();
+        self.dismiss_helper();
         self.closing.spawn(Conversation::close(self.author.take()));
     }
 
     /// Tells the agents to go at once. The future ends when they, and all that they started, are gone.
     pub fn close(mut self) -> impl Future<Output = ()> {
         self.dismiss_agents();
+        self.checks = None;
         async move {
             while self.closing.join_next().await.is_some() {}
             drop(self);

@@ -93,6 +93,7 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
         },
     };
     let model_worked = pipeline.model_worked();
+    let has_built = desk.with(|job| job.attempt.as_ref().is_some_and(|it| it.task.commits() && it.approval.is_none()));
     // From here on the slot is free only if all went well: a failure may have to pause the daemon first.
     if let Err(Halt::Outvoted { ahead }) = result {
         reins.ahead.send_replace(Some(ahead));
@@ -136,6 +137,14 @@ pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
         leave_no_trace(&desk, job.is_none(), had_worktree)
             .await
             .unwrap_or_else(|error| desk.events.warn(error.to_string()));
+    }
+    // An attempt that was only interrupted resumes soon. Any other job now waits for people.
+    if has_built
+        && let Some(job) = job.as_ref().filter(|job| job.attempt.is_none() || job.hold().is_some())
+        && let Some(worktree) = cx.mirror.existing_worktree(desk.issue, &job.branch)
+        && let Err(error) = worktree.remove_ignored().await
+    {
+        desk.events.warn(format!("could not remove the worktree's build output: {error}"));
     }
     desk.events.emit(Event::Finished { summary, job: job.clone().map(Box::new) });
     Report { issue: desk.issue, job, ending, model_worked }

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Branch, CommentId, CommitId, Evidence, Handled, HoldReason, IssueNumber, Login, Progress, PullNumber, Receipt,
-    RepoName, SessionId, Status, Token, Turn, Usage, is_default, null_as_default,
+    Branch, CheckSettings, CommentId, CommitId, Evidence, Handled, HoldReason, IssueNumber, Login, Progress,
+    PullNumber, Receipt, RepoName, SessionId, Status, Token, Turn, Usage, is_default, null_as_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,9 @@ pub struct Job {
     /// Work that has begun and not ended. A restart resumes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: Option<Attempt>,
+    /// As they were when the work began, so that a later run with other settings cannot swap the checks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check_settings: Option<CheckSettings>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub evidence: Option<Evidence>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -83,6 +86,7 @@ impl Job {
             claim_pending: false,
             electing: false,
             attempt: None,
+            check_settings: None,
             evidence: None,
             pull: None,
             pushed: None,
@@ -122,9 +126,10 @@ impl Job {
         self.progress.hold = None;
     }
 
-    /// As [`Self::renew`], with a new budget too.
+    /// As [`Self::renew`], with a new budget and the present settings' checks too.
     pub fn retry(&mut self) {
         self.renew();
+        self.check_settings = None;
         self.turns_before_retry = self.turns.len();
         // A result is checked again, since somebody may have mended it by hand.
         self.attempt.iter_mut().filter(|attempt| attempt.has_result()).for_each(|attempt| attempt.step = Step::Gate);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::null_as_default;
+use super::{Recipe, null_as_default};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[display(rename_all = "snake_case")]
@@ -19,9 +19,10 @@ pub enum ReceiptStatus {
     Approve,
     Changes,
     Reject,
+    Recipe,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub status: ReceiptStatus,
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "String::is_empty")]
@@ -44,4 +45,7 @@ pub struct Receipt {
     /// Answers to review threads, by the thread's id as the brief gave it.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
     pub replies: BTreeMap<String, String>,
+    /// With the status `recipe`. It is read apart from the rest, since its `tests` are commands.
+    #[serde(skip)]
+    pub recipe: Option<Box<Recipe>>,
 }

@@ -155,6 +155,15 @@ impl Store {
         file::write_json(&self.path("ledger.json"), ledger)
     }
 
+    /// The recipes that agents wrote. They were paid for, so they are no cache, but a damaged file only costs that.
+    pub fn recipes<T: DeserializeOwned + Default>(&self) -> T {
+        file::read_json(&self.path("recipes.json")).ok().flatten().unwrap_or_default()
+    }
+
+    pub fn save_recipes(&self, recipes: &impl Serialize) -> Result<()> {
+        file::write_json(&self.path("recipes.json"), recipes)
+    }
+
     /// A cache that cannot be read is as good as none.
     pub fn cache<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         file::read_json(&self.cache_path(name)).ok().flatten()

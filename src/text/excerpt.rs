@@ -81,7 +81,8 @@ fn as_shown(line: &str) -> Cow<'_, str> {
     for_terminal(line.trim_end().rsplit('\r').next().unwrap_or_default())
 }
 
-fn is_error(line: &str) -> bool {
+/// Whether a line of a log looks like the report of an error.
+pub fn is_error(line: &str) -> bool {
     let alarming = pattern!(concat!(
         r"(?-u)(?i:(?:^|[ \t\[])(?:errors?|fail(?:ed|ures?)?|fatal|panic(?:ked)?|traceback)(?:$|[ \t:!\[\]]))",
         r"|[a-z](?:Error|Exception)\b|^\s*not ok |^E  |ERR!|\*\*\* |(?u:[✗✕✖●])",

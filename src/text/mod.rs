@@ -14,7 +14,7 @@ mod secrets;
 pub(crate) mod tests;
 
 pub use characters::for_terminal;
-pub use excerpt::{cut, head_and_tail, telling_part};
+pub use excerpt::{cut, head_and_tail, is_error, telling_part};
 pub use publisher::Publisher;
 pub use quote::{code, fenced};
 pub use reading::{commands, visible};
@@ -29,4 +29,4 @@ macro_rules! pattern {
         &*COMPILED
     }};
 }
-use pattern;
+pub(crate) use pattern;

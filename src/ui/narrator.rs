@@ -152,7 +152,7 @@ fn plan_progress(plan: &[PlanEntry]) -> String {
 
 pub fn check_mark(outcome: CheckOutcome) -> Mark {
     match outcome {
-        CheckOutcome::Passed => Mark::Good,
+        CheckOutcome::Passed | CheckOutcome::NoNewFailures => Mark::Good,
         CheckOutcome::Failed => Mark::Bad,
         CheckOutcome::FailedOnBaseToo | CheckOutcome::CouldNotRun => Mark::Warning,
     }

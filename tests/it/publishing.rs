@@ -5,8 +5,11 @@ use serde_json::json;
 use crate::support::github::DEFAULT_BRANCH;
 use crate::support::{Call, Script, World};
 
-const TESTED: &[(&str, &str)] =
-    &[("Makefile", "test:\n\t@sh tests/all.sh\n"), ("tests/all.sh", "test -f word\n"), ("word", "helo\n")];
+const TESTED: &[(&str, &str)] = &[
+    ("Makefile", "test:\n\t@echo 1..1; sh tests/all.sh && echo ok - words || ! echo not ok - words\n"),
+    ("tests/all.sh", "test -f word\n"),
+    ("word", "helo\n"),
+];
 
 fn verdict(status: &str, detail: &str) -> Script {
     Script::new().receipt(json!({"status": status, "detail": detail}))

@@ -1,3 +1,4 @@
 .PHONY: test
 test:
-	@for test in tests/*.sh; do sh "$$test" || exit 1; echo "ok $$test"; done
+	@set -- tests/*.sh; echo "1..$$#"; for test; do \
+	if sh "$$test"; then echo "ok - $$test"; else echo "not ok - $$test"; failed=1; fi; done; exit $$failed

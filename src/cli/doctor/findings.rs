@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
+use crate::model::Checks;
 use crate::ui::{self, Page};
 
 #[derive(Debug, Clone, Copy, PartialEq, Display, Serialize)]
@@ -27,6 +28,9 @@ struct Finding {
     level: Level,
     detail: String,
     remedy: Option<String>,
+    /// A value for the `checks` setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checks: Option<Checks>,
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +38,11 @@ pub struct Findings(Arc<Mutex<Vec<Finding>>>);
 
 impl Findings {
     fn add(&self, subject: &'static str, level: Level, detail: String, remedy: Option<String>) {
-        self.0.lock().push(Finding { subject, level, detail, remedy });
+        self.0.lock().push(Finding { subject, level, detail, remedy, checks: None });
+    }
+
+    pub fn plan(&self, detail: String, checks: Checks) {
+        self.0.lock().push(Finding { subject: "checks", level: Level::Ok, detail, remedy: None, checks: Some(checks) });
     }
 
     pub fn fine(&self, subject: &'static str, detail: impl Into<String>) {
@@ -72,9 +80,13 @@ impl Findings {
             return ui::print_json(&*findings).map(|()| problems == 0);
         }
         let mut page = Page::default();
-        for Finding { subject, level, detail, remedy } in findings.iter() {
+        for Finding { subject, level, detail, remedy, .. } in findings.iter() {
             let words = remedy.iter().fold(detail.clone(), |words, remedy| format!("{words}\nhint: {remedy}"));
             page.hanging(&format!("{:9}{subject:12}", level.to_string()), &words);
+        }
+        if let Some(checks) = findings.iter().find_map(|finding| finding.checks.as_ref()) {
+            page.line("").line("To keep or change these checks, put this under `checks` in a configuration file:");
+            page.json_text(&as_json(checks)).line("");
         }
         page.line("").line(&match problems {
             0 => "Found nothing in the way. `bib queue` shows what bib would work on.".to_owned(),
@@ -83,4 +95,14 @@ impl Findings {
         });
         page.print().map(|_| problems == 0)
     }
+}
+
+/// JSON with a line for each check or rule.
+fn as_json(Checks { setup, always, rules, otherwise }: &Checks) -> String {
+    fn list(key: &str, entries: &[impl Serialize]) -> Option<String> {
+        let lines: Vec<String> = entries.iter().flat_map(serde_json::to_string).collect();
+        if lines.is_empty() { None } else { Some(format!("  \"{key}\": [\n    {}\n  ]", lines.join(",\n    "))) }
+    }
+    let lists = [list("setup", setup), list("always", always), list("rules", rules), list("otherwise", otherwise)];
+    format!("{{\n{}\n}}", lists.into_iter().flatten().collect::<Vec<_>>().join(",\n"))
 }

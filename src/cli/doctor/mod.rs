@@ -14,10 +14,10 @@ use crate::config::{Settings, TrustMode, Workspace};
 use crate::daemon::{Connection, MIN_FREE_BYTES, Place};
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::gate::Gate;
+use crate::gate::{Gate, Preview, Request, Source};
 use crate::git;
 use crate::job::Agents;
-use crate::model::Job;
+use crate::model::{IssueNumber, Job};
 use crate::process::{Access, Sandbox};
 use crate::state::{FORMAT, Lock, Store};
 use crate::ui;
@@ -54,7 +54,8 @@ async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings
 
     // A running bib's workspace, or the Go bib's, must be left as it is.
     let spare = tempfile::tempdir()?;
-    let workspace = workspace.filter(|_| lock.is_some()).unwrap_or_else(|| Workspace::within(spare.path()));
+    let real = workspace.unwrap_or_else(|| Workspace::within(spare.path()));
+    let workspace = if lock.is_some() { real.clone() } else { Workspace::within(spare.path()) };
     let events = findings.events("sandbox");
     let sandbox = match place {
         Some(place) => place.sandbox(&workspace, &events).await,
@@ -64,7 +65,7 @@ async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings
     };
     let sandbox = findings.check("sandbox", sandbox, |sandbox| sandbox.kind().to_string());
     if let (Some(place), Some(connection), Some(sandbox)) = (place, &connection, &sandbox)
-        && let Err(error) = project(place, connection, &workspace, sandbox, findings).await
+        && let Err(error) = project(place, connection, &workspace, &real, sandbox, findings).await
     {
         findings.problem("clone", error);
     }
@@ -154,11 +155,12 @@ fn stored(workspace: &Workspace, findings: &Findings) -> Option<Lock> {
     lock.ok()?.filter(|_| is_ours)
 }
 
-/// Whether bib can push, and what it finds in the project.
+/// Whether bib can push, and what it finds in the project. The `real` workspace is only read.
 async fn project(
     place: &Place,
     connection: &Connection,
     workspace: &Workspace,
+    real: &Workspace,
     sandbox: &Sandbox,
     findings: &Findings,
 ) -> Result<()> {
@@ -169,18 +171,12 @@ async fn project(
     }
     let tip = mirror.fetch(None, None, &token).await?.base;
 
-    let checks = Gate::new(&place.settings, workspace, mirror.clone(), sandbox.clone()).plan(&tip)?.describe();
-    if checks.is_empty() {
-        let unchecked = Error::setup("there are none, so every pull request will say that it is unverified");
-        findings.warning(
-            "checks",
-            unchecked.hint("name the project's test command under `checks` in a configuration file"),
-        );
-    } else {
-        findings.fine("checks", checks.join("\n"));
-    }
+    let (settings, events) = (place.settings.check_settings(), Events::default());
+    let request = Request { settings, issue: IssueNumber(0), base: tip.clone(), token, events };
+    let gate = Gate::new(&place.settings.allow, real, mirror.clone(), sandbox.clone());
+    report_plan(&gate.preview(request).await?, findings);
 
-    let branch = connection.base.for_issue(crate::model::IssueNumber(1), 0);
+    let branch = connection.base.for_issue(IssueNumber(1), 0);
     match workflows::exposing_secrets(&mirror.history(), &tip, &branch)? {
         exposing if exposing.is_empty() => findings.fine("workflows", "none hands secrets to a branch that bib pushes"),
         exposing => findings.warning(
@@ -193,6 +189,29 @@ async fn project(
         ),
     }
     Ok(())
+}
+
+fn report_plan(Preview { plan, is_tried, wants_recipe }: &Preview, findings: &Findings) {
+    for failure in plan.failed_setup() {
+        let error = Error::setup(format!("set-up `{}` failed ({})", failure.step.line(), failure.ending));
+        findings.warning("checks", error.hint(format!("its output is in {}", failure.log.display())));
+    }
+    if *wants_recipe {
+        findings.fine("checks", "no known command names this project's tests, so bib will ask the agent for a recipe");
+    } else if plan.test_commands().is_empty() {
+        let untested = Error::setup("none of them runs tests, so every pull request will say that it is unverified");
+        findings
+            .warning("checks", untested.hint("name the project's test command under `checks` in a configuration file"));
+    }
+    if !plan.is_empty() {
+        let source = match plan.source() {
+            Source::Settings => "from the `checks` setting",
+            Source::Recipe => "from an agent's recipe, which bib has replayed",
+            Source::Table if *is_tried => "from bib's table of projects, and tried on the base branch",
+            Source::Table => "from bib's table of projects; if these name no test on the first run, bib tries others",
+        };
+        findings.plan(format!("{source}:\n{}", plan.describe().join("\n")), plan.to_setting());
+    }
 }
 
 /// Opens a session, which settles the login for most agents, and the model and effort for all.

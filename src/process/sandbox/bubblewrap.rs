@@ -1,11 +1,11 @@
 //! Renders a policy as bubblewrap's arguments: a new root that holds only what is granted.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::policy::{Level, Policy};
 
-pub fn arguments(policy: &Policy, dir: &Path) -> Vec<OsString> {
+pub fn arguments(policy: &Policy, alias: Option<&(PathBuf, PathBuf)>, dir: &Path) -> Vec<OsString> {
     let start = "--unshare-pid --unshare-ipc --die-with-parent --cap-drop ALL --tmpfs /tmp --dir /var/tmp";
     let mut arguments: Vec<OsString> = start.split(' ').map(Into::into).collect();
     let mut add = |option: &str, paths: &[&Path]| {
@@ -33,6 +33,9 @@ pub fn arguments(policy: &Policy, dir: &Path) -> Vec<OsString> {
         policy.loose_links().filter(|(link, _)| !link.starts_with("/dev") && !link.starts_with("/proc"))
     {
         add("--symlink", &[target, link]);
+    }
+    if let Some((folder, seen_at)) = alias {
+        add("--bind", &[folder, seen_at]);
     }
     add("--dir", &[dir]);
     add("--chdir", &[dir]);

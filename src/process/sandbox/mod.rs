@@ -44,6 +44,10 @@ pub struct Access {
     pub write: Vec<PathBuf>,
     /// Wins over the policy's variables, `HOME` included.
     pub environment: BTreeMap<OsString, OsString>,
+    /// Variables that hold lists, each with an entry to put in front and the list's separator.
+    pub prefixes: Vec<(&'static str, OsString, &'static str)>,
+    /// Where package managers keep their downloads. Without one, they get a folder that goes with the command.
+    pub package_cache: Option<PathBuf>,
 }
 
 impl Access {
@@ -53,6 +57,8 @@ impl Access {
         self.read.extend(other.read);
         self.write.extend(other.write);
         self.environment.extend(other.environment);
+        self.prefixes.extend(other.prefixes);
+        self.package_cache = other.package_cache.or(self.package_cache);
         self
     }
 }
@@ -95,6 +101,8 @@ struct Cell {
     variables: Variables,
     supervision: Supervision,
     private: PathBuf,
+    /// A folder, and the second path at which the program sees it.
+    alias: Option<(PathBuf, PathBuf)>,
 }
 
 impl Sandbox {
@@ -108,6 +116,11 @@ impl Sandbox {
         }
     }
 
+    /// Whether the operator has pointed pip at an index, which tools that ignore pip's settings would pass over.
+    pub fn has_pip_index(&self) -> bool {
+        packages::has_pip_index(&self.shared.host)
+    }
+
     /// `command`, supervised and confined, to run in `dir`. That folder is open only if `access` says so.
     ///
     /// The program that `command` names is opened, and the unconfined supervisor gets the environment. So neither
@@ -116,11 +129,14 @@ impl Sandbox {
         let allowed = self.allowed(role);
         let mut cell = self.cell()?;
         if !matches!(self.backend, Backend::Off) {
-            self.furnish(&mut cell, self.owns_cache(role, dir), &allowed, access)
-                .context(|| "could not prepare the sandbox")?;
+            self.furnish(&mut cell, role, &allowed, access).context(|| "could not prepare the sandbox")?;
         }
         cell.variables.insert("PWD".into(), dir.into());
         cell.variables.extend(allowed.environment.into_iter().chain(access.environment.clone()));
+        for (name, entry, separator) in &access.prefixes {
+            let list = cell.variables.entry(name.into()).or_default();
+            *list = if list.is_empty() { entry.clone() } else { [&**entry, list].join(OsStr::new(separator)) };
+        }
         Ok(match self.locate(&mut cell, command, dir) {
             Ok(command) => self.confine(cell, command, dir),
             Err(obstacle) => Command::unstartable(obstacle),
@@ -147,7 +163,7 @@ impl Sandbox {
         let access = |read: &[PathBuf], write: &[PathBuf], names: &[String]| {
             let values = names.iter().filter_map(|name| host.variables.get_key_value(OsStr::new(name)));
             let environment = values.map(|(name, value)| (name.clone(), value.clone())).collect();
-            Access { read: read.to_vec(), write: write.to_vec(), environment }
+            Access { read: read.to_vec(), write: write.to_vec(), environment, ..Access::default() }
         };
         let always = access(&allow.read, &allow.write, &allow.environment);
         match role {
@@ -171,22 +187,15 @@ impl Sandbox {
         policy.grant(&private, Level::Write);
         variables.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temporary.clone().into())));
         let mark = private.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Cell { policy, variables, supervision: Supervision { mark, _private: folder }, private })
-    }
-
-    /// Whose package cache a command writes. In an issue's worktree even `git status` runs what the agent has
-    /// configured, so there only trusted set-up gets the checks'.
-    fn owns_cache(&self, role: Role, dir: &Path) -> Role {
-        if role == Role::Check && dir.starts_with(self.shared.workspace.issues()) { Role::Agent } else { role }
+        Ok(Cell { policy, variables, supervision: Supervision { mark, _private: folder }, private, alias: None })
     }
 
     /// Adds a home, package caches and the paths that were asked for.
-    fn furnish(&self, cell: &mut Cell, cache_of: Role, allowed: &Access, access: &Access) -> Result<()> {
+    fn furnish(&self, cell: &mut Cell, role: Role, allowed: &Access, access: &Access) -> Result<()> {
         let Shared { host, standing, workspace, settings, .. } = &*self.shared;
-        let Cell { policy, variables, private, .. } = cell;
-        let [agents, checks] = ["agent", "checks"].map(|name| workspace.scratch().join("packages").join(name));
+        let Cell { policy, variables, private, alias, .. } = cell;
         let copies = workspace.package_settings();
-        let cache = if cache_of == Role::Agent { &agents } else { &checks };
+        let cache = &access.package_cache.clone().unwrap_or_else(|| private.join("packages"));
         let new_home = private.join("home");
         [cache, &copies, &new_home].into_iter().try_for_each(fs_err::create_dir_all)?;
         let settings = settings.get_or_init(|| Ok(packages::copy_settings(host, &copies)?));
@@ -194,12 +203,23 @@ impl Sandbox {
         let writable = || allowed.write.iter().chain(&access.write).chain([cache]);
         writable().for_each(|path| policy.distrust(path));
         writable().for_each(|path| _ = policy.grant(path, Level::Write));
-        // The agent reads the checks' cache because set-up leaves links to it in the worktree.
-        for path in allowed.read.iter().chain(&access.read).chain([&checks, &copies]) {
+        for path in allowed.read.iter().chain(&access.read).chain([&copies]) {
             policy.grant(path, Level::Read);
         }
+        if role == Role::Agent {
+            // An adapter that `npx` fetches is large, and the same for every issue.
+            let adapters = workspace.package_cache("npx");
+            fs_err::create_dir_all(&adapters)?;
+            policy.grant(&adapters, Level::Write);
+            let _ = packages::link(cache, "npm/_npx".as_ref(), &adapters);
+        }
 
-        packages::use_cache(variables, cache, &private.join("tmp"));
+        // Cargo rebuilds every dependency when its cache moves, so where it can be, each copy is at the same path.
+        if matches!(self.backend, Backend::Bubblewrap(_)) && access.package_cache.is_some() {
+            *alias = Some((real_path(cache), real_path(&workspace.package_cache("current"))));
+        }
+        let seen_at = alias.as_ref().map_or(cache, |(_, path)| path);
+        packages::use_cache(variables, seen_at, &private.join("tmp"));
         for file in settings.as_ref().map_err(Clone::clone)? {
             let path = if policy.can_read(&file.original) { &file.original } else { &file.copy };
             variables.insert(file.variable.into(), path.into());
@@ -248,12 +268,13 @@ impl Sandbox {
     }
 
     fn confine(&self, cell: Cell, command: Vec<OsString>, dir: &Path) -> Command {
-        let Cell { policy, mut variables, supervision, private } = cell;
+        let Cell { policy, mut variables, supervision, private, alias } = cell;
         let abi = self.shared.host.landlock_abi;
         // A wrapper starts unconfined, so not in a folder where an agent could have left it a library to load.
         let (start_in, restrictions, wrapper) = match &self.backend {
             Backend::Bubblewrap(program) => {
-                let wrapper = [vec![program.into()], bubblewrap::arguments(&policy, &real_path(dir))].concat();
+                let arguments = bubblewrap::arguments(&policy, alias.as_ref(), &real_path(dir));
+                let wrapper = [vec![program.into()], arguments].concat();
                 (Path::new("/"), Restrictions::beside_bubblewrap(abi), wrapper)
             }
             Backend::Landlock => (dir, Restrictions::landlock(&policy, abi), Vec::new()),

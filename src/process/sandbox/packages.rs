@@ -33,6 +33,7 @@ const CACHES: &[(&str, &str)] = &[
     ("PIP_CACHE_DIR", "pip"),
     ("UV_CACHE_DIR", "uv"),
     ("POETRY_CACHE_DIR", "poetry"),
+    ("HATCH_DATA_DIR", "hatch"),
     ("CCACHE_DIR", "ccache"),
 ];
 
@@ -60,6 +61,8 @@ pub const HOME_SETTINGS: &[&str] =
 pub fn use_cache(variables: &mut Variables, cache: &Path, temporary: &Path) {
     variables.retain(|name, _| !REDIRECTIONS.iter().any(|redirection| name == redirection));
     variables.extend(CACHES.iter().map(|(name, folder)| (name.into(), cache.join(folder).into())));
+    // Otherwise these make their virtual environment in a home folder that lasts for one command.
+    variables.extend(["POETRY_VIRTUALENVS_IN_PROJECT", "PIPENV_VENV_IN_PROJECT"].map(|name| (name.into(), "1".into())));
     let mut append = |name: &str, options: OsString| {
         let value = variables.entry(name.into()).or_default();
         value.push(if value.is_empty() { "" } else { " " });
@@ -90,6 +93,15 @@ pub fn registry_settings(host: &Host) -> impl Iterator<Item = (&'static str, Pat
         let mut files = host.variable(variable).into_iter().chain(places.iter().map(|place| host.home().join(place)));
         files.find_map(|file| read(&file).map(|text| (*variable, file, text)))
     })
+}
+
+pub fn has_pip_index(host: &Host) -> bool {
+    let own = registry_settings(host).filter(|(variable, ..)| *variable == "PIP_CONFIG_FILE").map(|(.., text)| text);
+    let names_index = |text: String| ["index-url", "index_url", "no-index"].iter().any(|key| text.contains(key));
+    ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX"]
+        .iter()
+        .any(|name| host.variables.contains_key(OsStr::new(name)))
+        || own.chain(read("/etc/pip.conf".as_ref())).any(names_index)
 }
 
 /// Writes the copies into `folder`.
@@ -159,6 +171,13 @@ mod tests {
                         ; old: abc\nprefix=~/.npm-global\n@acme:registry=https://acme.example/\nfund=false";
         let copy = "registry=https://npm.example/all/\r\n@acme:registry=https://acme.example/\nfund=false";
         assert_eq!(for_the_sandbox(settings), copy);
+    }
+
+    #[test]
+    fn an_index_for_pip_is_noticed() {
+        let mut host = Host::detect();
+        host.variables.insert("PIP_INDEX_URL".into(), "https://pypi.example/simple".into());
+        assert!(has_pip_index(&host));
     }
 
     #[test]

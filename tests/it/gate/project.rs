@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use issue_bot::config::{SandboxChoice, Settings, Site, Workspace};
-use issue_bot::error::Result;
 use issue_bot::event::Events;
-use issue_bot::gate::{Change, Gate, Report};
+use issue_bot::gate::{Change, Failure, Gate, JobChecks, Report, Request, SetupFailure, Usage, Verdict, unverified};
 use issue_bot::git::{Author, Inspection, Mirror, Worktree};
-use issue_bot::model::{Branch, CommitId, IssueNumber, Proof, Secret};
+use issue_bot::model::{Branch, CheckOutcome, CommitId, Evidence, IssueNumber, Secret};
 use issue_bot::process::Sandbox;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -35,6 +34,51 @@ pub fn sh(dir: &Path, script: &str) -> String {
     let output = command.env("GIT_CONFIG_NOSYSTEM", "1").output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+}
+
+pub const FIX: &str = "echo hello >> greeting.txt";
+
+/// A project whose tests have no names. It adds `test` to `$OUT/runs` each time that they run.
+pub const MAKE: [(&str, &str); 3] = [
+    ("Makefile", "test:\n\t@echo test >> $OUT/runs; for t in tests/*.sh; do sh $$t || exit 1; done\n"),
+    ("tests/title.sh", "grep -q Reef README.md || { echo 'README lost its title'; exit 1; }\n"),
+    ("README.md", "# Reef\n"),
+];
+
+/// A project that reports each script in `tests` as TAP, and adds its name to `$OUT/runs`. Exit status 77 is a skip.
+pub const TAP: [(&str, &str); 4] = [
+    ("Makefile", "test:\n\t@sh tap.sh\n"),
+    (
+        "tap.sh",
+        "set -- tests/*.sh; echo 1..$#; for t; do name=$(basename $t .sh); echo $name >> $OUT/runs; sh $t
+         case $? in 0) echo ok - $name;; 77) echo \"ok - $name # SKIP\";; *) echo not ok - $name; red=1;; esac; done; exit $red",
+    ),
+    MAKE[1],
+    MAKE[2],
+];
+
+pub fn step(name: &str, script: &str) -> Value {
+    json!({ "name": name, "command": ["sh", "-c", script] })
+}
+
+pub fn always(script: &str) -> Value {
+    json!({ "checks": { "always": [step("mine", script)] } })
+}
+
+pub fn outcomes(report: &Report) -> Vec<CheckOutcome> {
+    report.evidence.checks.iter().map(|check| check.outcome).collect()
+}
+
+#[track_caller]
+pub fn failure(report: Report) -> Failure {
+    let Verdict::Failed(failure) = report.verdict else { panic!("{report:#?}") };
+    failure
+}
+
+#[track_caller]
+pub fn verified(report: Report) -> Evidence {
+    assert!(matches!(report.verdict, Verdict::Passed) && unverified(&report.evidence).is_none(), "{report:#?}");
+    report.evidence
 }
 
 fn token() -> Secret {
@@ -74,12 +118,12 @@ impl Project {
             .await
             .unwrap();
         let base = mirror.fetch(None, None, &token()).await.unwrap().base;
-        let gate = Gate::new(&settings, &workspace, mirror.clone(), sandbox.clone());
+        let gate = Gate::new(&settings.allow, &workspace, mirror.clone(), sandbox.clone());
         Self { root, settings, sandbox, mirror, workspace, gate, base }
     }
 
     pub fn restart(&mut self) {
-        self.gate = Gate::new(&self.settings, &self.workspace, self.mirror.clone(), self.sandbox.clone());
+        self.gate = Gate::new(&self.settings.allow, &self.workspace, self.mirror.clone(), self.sandbox.clone());
     }
 
     pub fn is_confined(&self) -> bool {
@@ -102,12 +146,28 @@ impl Project {
         self.mirror.worktree(IssueNumber(issue), &branch, &self.base, &token()).await.unwrap()
     }
 
-    pub async fn set_up(&self, issue: u32) -> Result<Worktree> {
-        let (worktree, plan) = (self.worktree(issue).await, self.gate.plan(&self.base)?);
-        self.gate
-            .set_up(&plan, IssueNumber(issue), &self.base, &worktree, worktree.is_new(), &Events::default())
-            .await?;
-        Ok(worktree)
+    /// Somebody commits what `script` does to the base branch.
+    pub async fn advance(&mut self, script: &str) {
+        sh(&self.root.path().join("origin"), &format!("{script}\ngit add -A; git commit -qm Advance"));
+        self.base = self.mirror.fetch(None, None, &token()).await.unwrap().base;
+    }
+
+    pub fn request(&self, issue: u32) -> Request {
+        let (settings, base) = (self.settings.check_settings(), self.base.clone());
+        Request { settings, issue: IssueNumber(issue), base, token: token(), events: Events::default() }
+    }
+
+    pub async fn checks(&self, issue: u32) -> JobChecks {
+        self.gate.checks(self.request(issue)).await.unwrap()
+    }
+
+    /// Readies the issue's worktree as for an agent.
+    pub async fn set_up(&self, issue: u32) -> Result<Worktree, SetupFailure> {
+        let (worktree, mut checks) = (self.worktree(issue).await, self.checks(issue).await);
+        checks.finish_baseline().await.unwrap().map_or(Ok(()), Err)?;
+        let usage = if worktree.is_new() { Usage::Unused } else { Usage::Used };
+        let cache = self.gate.package_cache().await.unwrap();
+        checks.set_up(&worktree, &cache, usage).await.unwrap().map_or(Ok(worktree), Err)
     }
 
     /// Runs `script` in the issue's worktree and commits what it leaves.
@@ -119,17 +179,12 @@ impl Project {
     }
 
     pub async fn check(&self, change: &Change) -> Report {
-        self.gate.check(&self.gate.plan(&self.base).unwrap(), change, &token(), &Events::default()).await.unwrap()
+        let mut checks = self.checks(change.issue.0).await;
+        let base_failure = checks.finish_baseline().await.unwrap();
+        checks.check(&change.head, base_failure).await.unwrap()
     }
 
     pub async fn judge(&self, issue: u32, script: &str) -> Report {
         self.check(&self.commit(issue, script).await).await
-    }
-
-    pub async fn prove(&self, issue: u32, script: &str) -> Proof {
-        let (change, plan) = (self.commit(issue, script).await, self.gate.plan(&self.base).unwrap());
-        let mut evidence = self.check(&change).await.evidence;
-        self.gate.prove(&plan, &change, &mut evidence, &token(), &Events::default()).await.unwrap();
-        evidence.proof.unwrap()
     }
 }

@@ -44,7 +44,7 @@ fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
 
         let greedy = lab.commit(&worktree, &base, &pin("vault", &vault, "../vault.git")).await;
         for _ in 0..2 {
-            let scratch = mirror.scratch_checkout("checks", &greedy, &lab.token).await.unwrap();
+            let scratch = mirror.scratch_checkout("checks", &greedy, &[], &lab.token).await.unwrap();
             assert_eq!(lab.agent(&scratch, "cat kelp/kelp.txt; ls vault").await, "brown");
         }
         assert!(
@@ -52,7 +52,10 @@ fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
         );
 
         let dangling = lab.commit(&worktree, &base, &format!("(cd kelp; touch mine; {COMMIT})")).await;
-        assert_eq!(mirror.scratch_checkout("checks", &dangling, &lab.token).await.err().unwrap().owner, Owner::Work);
+        assert_eq!(
+            mirror.scratch_checkout("checks", &dangling, &[], &lab.token).await.err().unwrap().owner,
+            Owner::Work
+        );
     });
 }
 
@@ -76,7 +79,7 @@ fn lfs_objects_come_and_go_on_bibs_side() {
         let mut added = String::new();
         mirror.history().added_text(None, &commit, &mut |_, text| added += &String::from_utf8_lossy(text)).unwrap();
         assert!(added.contains("new picture"), "the search for secrets reads the object");
-        let scratch = mirror.scratch_checkout("checks", &commit, &lab.token).await.unwrap();
+        let scratch = mirror.scratch_checkout("checks", &commit, &[], &lab.token).await.unwrap();
         assert_eq!(lab.agent(&scratch, "cat new.bin").await, "new picture");
 
         assert_eq!(mirror.push(&commit, &branch(ONE), ONE, None, &lab.token).await, Ok(Pushed::Done));

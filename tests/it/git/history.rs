@@ -1,6 +1,6 @@
 //! Reading the clone.
 
-use issue_bot::git::{ChangeKind, History};
+use issue_bot::git::{ChangeKind, History, PathEdit};
 use issue_bot::model::CommitId;
 
 use super::lab::*;
@@ -39,7 +39,7 @@ fn changes_patches_and_overlays_agree() {
             |to| history.changes(&base, to).unwrap().into_iter().map(|it| (it.path, it.kind)).collect::<Vec<_>>();
 
         let tests = ["spec/new", "tests/né", "tests/old"].map(String::from);
-        let overlay = history.overlay(&base, &head, &tests).unwrap();
+        let overlay = history.edited(&base, &tests.map(|path| (path, PathEdit::AsIn(head.clone()))).into()).unwrap();
         assert_eq!(changes(&head)[0], ("greeting.txt".into(), ChangeKind::Modified));
         assert_eq!(changes(&overlay), changes(&head)[1..]);
         assert_eq!(history.list(&overlay, "tests").unwrap(), ["né"]);

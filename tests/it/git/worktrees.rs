@@ -158,18 +158,18 @@ fn a_conflict_with_the_remote_branch_leaves_the_worktree_as_it_was() {
 }
 
 #[test]
-fn a_scratch_checkout_keeps_build_output_and_nothing_else() {
+fn a_scratch_checkout_keeps_what_it_is_told_to_and_nothing_else() {
     in_lab(async |lab| {
         let (mirror, base, worktree) = lab.start().await;
         let commit = lab.commit(&worktree, &base, "touch new").await;
-        let scratch = mirror.scratch_checkout("checks", &commit, &lab.token).await.unwrap();
+        let scratch = mirror.scratch_checkout("checks", &commit, &[], &lab.token).await.unwrap();
         let written = || fs_err::metadata(scratch.path().join(".gitignore")).unwrap().modified().unwrap();
         let first_written = written();
         let meddle = "mkdir target; touch target/out junk; echo junk > \"$(git rev-parse --git-path info/exclude)\"
             echo changed > greeting.txt; git update-index --skip-worktree greeting.txt";
         lab.agent(&scratch, meddle).await;
 
-        let again = mirror.scratch_checkout("checks", &base, &lab.token).await.unwrap();
+        let again = mirror.scratch_checkout("checks", &base, &["target"], &lab.token).await.unwrap();
 
         assert_eq!(
             lab.agent(&again, "ls . target; cat greeting.txt").await,

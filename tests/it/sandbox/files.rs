@@ -142,18 +142,21 @@ async fn nothing_that_an_agent_wrote_widens_the_next_sandbox() {
 }
 
 #[tokio::test]
-async fn caches_last_and_an_agent_cannot_write_to_those_of_the_checks() {
+async fn a_package_cache_lasts_and_is_closed_to_programs_that_have_another() {
     let machine = Machine::new();
     for mut cage in machine.cages().await {
-        let filled =
-            cage.run_as(Role::TrustedSetup, "mkdir -p $CARGO_HOME; cd $CARGO_HOME && echo good > crate && pwd").await;
-        let checks = String::from_utf8(filled.stdout).unwrap();
-        cage.prints("mkdir -p $CARGO_HOME && echo bad > $CARGO_HOME/crate").await;
-        assert!(!cage.can(&format!("echo bad > {}/crate", checks.trim())).await, "{}", cage.name);
-        // As when the worktree's git settings name a hook.
-        cage.run_as(Role::Check, "echo bad > $CARGO_HOME/crate").await;
-        cage.dir = "/".into();
-        assert_eq!(cage.run_as(Role::Check, "cat $CARGO_HOME/crate").await.stdout, b"good\n", "{}", cage.name);
+        let [ours, theirs] = ["ours", "theirs"].map(|name| machine.worktree().with_file_name(name));
+        cage.access.package_cache = Some(ours.clone());
+        cage.prints("mkdir -p $CARGO_HOME && echo good > $CARGO_HOME/crate").await;
+
+        for other in [Some(theirs), None] {
+            cage.access.package_cache = other;
+            cage.prints("mkdir -p $CARGO_HOME && echo bad > $CARGO_HOME/crate").await;
+            assert!(!cage.can(&format!("cat {}/cargo/crate", ours.display())).await, "{}", cage.name);
+        }
+
+        cage.access.package_cache = Some(ours);
+        assert_eq!(cage.prints("cat $CARGO_HOME/crate").await, "good", "{}", cage.name);
     }
 }
 

@@ -20,3 +20,22 @@ pub use world::{PLAIN_PROJECT, World};
 pub fn show(text: &str) {
     eprintln!("{text}");
 }
+
+/// Whether this machine has a program, or `network` for the package registries, which only CI is sure to reach.
+/// A test that lacks one says so and ends, except in CI, where it fails.
+pub fn can_run(need: &str) -> bool {
+    let is_ci = std::env::var_os("CI").is_some();
+    is_available(need, if need == "network" { is_ci } else { which::which(need).is_ok() })
+}
+
+/// As [`can_run`], for something that the test has looked for itself.
+pub fn is_available(what: &str, is_there: bool) -> bool {
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
+        // Unlike `eprintln`, this is not hidden when the test passes.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        std::io::Write::write_all(&mut std::io::stderr(), format!("{test} is skipped: it needs {what}\n").as_bytes())
+            .unwrap();
+    }
+    is_there
+}

@@ -86,7 +86,7 @@ impl Globs {
             let bare = pattern.trim_start_matches("./").trim_matches('/');
             let may_be_folder = pattern.ends_with('/') || !bare.contains('*');
             for glob in [bare.to_owned()].into_iter().chain(may_be_folder.then(|| format!("{bare}/**"))) {
-                set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
+                set.add(GlobBuilder::new(&glob).literal_separator(true).empty_alternates(true).build()?);
             }
         }
         Ok(Self { set: set.build()?, patterns })
@@ -98,6 +98,12 @@ impl Globs {
 
     pub fn patterns(&self) -> &[String] {
         &self.patterns
+    }
+}
+
+impl PartialEq for Globs {
+    fn eq(&self, other: &Self) -> bool {
+        self.patterns == other.patterns
     }
 }
 
