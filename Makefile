@@ -6,6 +6,7 @@ FLAGS := --locked --target-dir $(TARGET_DIR)
 TOOLS := $(TARGET_DIR)/tools
 LINT := $(TOOLS)/lint/bin
 HOST = $(shell rustc --print host-tuple)
+REPORTERS := src/gate/reporters
 OLDEST_GLIBC := 2.17
 
 .PHONY: check build demo bench check-scripts dist smoke fakes
@@ -28,10 +29,10 @@ bench: build
 
 # Lints and tests everything that is not Rust.
 check-scripts: $(TOOLS)/lint/installed npm/node_modules/.package-lock.json
-	shellcheck install.sh .ci/run scripts/*.sh
-	$(LINT)/ruff format --check scripts
-	$(LINT)/ruff check scripts
-	cd scripts && "$(abspath $(LINT))/mypy" .
+	shellcheck install.sh .ci/run scripts/*.sh $(REPORTERS)/shim.sh
+	$(LINT)/ruff format --check scripts $(REPORTERS)
+	$(LINT)/ruff check scripts $(REPORTERS)
+	cd scripts && "$(abspath $(LINT))/mypy" . ../$(REPORTERS)
 	cd npm && npm run --silent lint
 	$(LINT)/check-jsonschema --builtin-schema github-actions action.yml
 	$(LINT)/check-jsonschema --builtin-schema github-workflows .github/workflows/*.yml deploy/workflow.yml

@@ -40,4 +40,5 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - run: brew install automake cmake go meson phpunit && sudo gem install rspec
       - run: make check

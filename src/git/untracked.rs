@@ -74,11 +74,14 @@ impl Worktree {
     /// Makes these files newer than anything that was built so far, so that build tools read them again.
     pub async fn touch(&self, paths: BTreeSet<String>) -> Result<()> {
         let tree = Fenced::open(&self.path)?;
-        blocking(move || {
-            let now = std::time::SystemTime::now();
-            Ok(paths.iter().filter_map(|path| tree.file(path)).try_for_each(|file| file.set_modified(now))?)
-        })
-        .await
+        let (now, is_empty) = (std::time::SystemTime::now(), paths.is_empty());
+        let touch = move || paths.iter().filter_map(|path| tree.file(path)).try_for_each(|file| file.set_modified(now));
+        blocking(move || Ok(touch()?)).await?;
+        if !is_empty {
+            // Commands such as `git apply --index` take a file with another time for an edited one.
+            self.git(&["update-index", "-q", "--unmerged", "--refresh"])?.deadline(DEADLINE).run(Owner::Work).await?;
+        }
+        Ok(())
     }
 
     pub async fn tracked(&self) -> Result<BTreeSet<String>> {

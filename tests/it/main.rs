@@ -6,6 +6,7 @@ mod apps;
 mod basics;
 mod budget;
 mod campaign;
+mod checks;
 mod claims;
 mod commands;
 mod crashes;

@@ -113,14 +113,15 @@ fn build_tools(log: &str, tests: &mut Collector) {
     let ctest = pattern!(
         r"(?m)^ *[0-9]+/[0-9]+ Test +#[0-9]+: (?<name>.+?) \.* *(?:\*\*\*)?(?:Not Run \()?(?<status>Passed|Failed|Skipped|Disabled|Timeout|Exception|Not Run|Subprocess)"
     );
+    // Meson shows suites only once some test has one, so they are left out.
     let meson = pattern!(
-        r"(?m)^ *[0-9]+/[0-9]+ (?:(?<suite>[!-~]+) [/-] )?(?:[!-9;-~]+:)?(?<name>.+?) +(?<status>OK|FAIL|SKIP|TIMEOUT|ERROR|EXPECTEDFAIL|UNEXPECTEDPASS|INTERRUPT) +[0-9.]+s"
+        r"(?m)^ *[0-9]+/[0-9]+ (?:[!-~]+ [/-] )?(?:[!-9;-~]+:)?(?<name>.+?) +(?<status>OK|FAIL|SKIP|TIMEOUT|ERROR|EXPECTEDFAIL|UNEXPECTEDPASS|INTERRUPT) +[0-9.]+s"
     );
     let automake = pattern!(r"(?m)^(?<status>PASS|FAIL|SKIP|XFAIL|XPASS|ERROR): (?<name>.+)$");
     let formats = [(ctest, " Test "), (meson, "meson-logs"), (automake, "Testsuite summary")];
     for (line, _) in formats.iter().filter(|(_, sign)| log.contains(sign)) {
         for found in line.captures_iter(log) {
-            tests.add([part(&found, "suite"), &found["name"]], status(&found["status"]), "");
+            tests.add([&found["name"]], status(&found["status"]), "");
         }
     }
 }

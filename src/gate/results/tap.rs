@@ -59,7 +59,8 @@ fn read(file: &str, lines: impl Iterator<Item = impl AsRef<str>>, tests: &mut Co
             // Numbers move when a test is added, so tests without a name are counted together.
             let name = found.get(2).map_or("(unnamed)", |name| name.as_str());
             let parts = [file, &heading].into_iter().chain(groups.iter().map(|(_, name)| name.as_str()));
-            tests.add(parts.chain(name.split(" › ")), status, "");
+            // Ava puts the file in front only when there are several, and a name must not depend on that.
+            tests.add(parts.chain(name.rsplit(" › ").next()), status, "");
         }
     }
     if planned.is_none_or(|planned| seen < planned) {

@@ -37,7 +37,13 @@ async fn each_kind_of_project_gets_its_own_commands() {
         (&[("pyproject.toml", linters), tests], &["venv", "install -e . pytest", "-m pytest"]),
         (
             &[("pyproject.toml", linters), pinned, tests],
-            &["venv", "-r requirements-dev.txt -e . ruff==0.5.0 mypy==1.10", "-m pytest", "-m ruff check", "-m mypy"],
+            &[
+                "venv",
+                "-r requirements-dev.txt -e . 'ruff==0.5.0' 'mypy==1.10'",
+                "-m pytest",
+                "-m ruff check",
+                "-m mypy",
+            ],
         ),
         (
             &[

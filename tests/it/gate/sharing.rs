@@ -21,7 +21,13 @@ async fn packages_are_installed_once_until_the_dependencies_change() {
     let manifest = npm_project("mkdir -p node_modules; touch node_modules/dep", "test -f node_modules/dep");
     let mut project = Project::new(&[("package.json", &manifest)], json!({})).await;
     for issue in [1, 2, 3] {
-        assert_eq!(sh(project.set_up(issue).await.unwrap().path(), "git status --porcelain; ls node_modules"), "dep");
+        assert_eq!(
+            sh(
+                project.set_up(issue).await.unwrap().path(),
+                "git diff-files --name-only; git status --porcelain; ls node_modules"
+            ),
+            "dep"
+        );
         verified(project.judge(issue, FIX).await);
         project.advance(&format!("touch {issue}")).await;
     }
@@ -50,6 +56,14 @@ async fn what_set_up_builds_or_ties_to_its_folder_never_stands_in_for_the_change
             tokio::join!(project.judge(1, "echo 1 > greeting.txt"), project.judge(2, "echo 2 > greeting.txt"));
         assert!([one, two].map(failure).iter().all(|it| it.detail.contains("- it")));
     }
+}
+
+#[tokio::test]
+async fn agents_and_checks_see_the_tags() {
+    let mut project = Project::new(&[], json!({ "verify": ["git", "describe"] })).await;
+    project.advance("git tag -am Release v1.2.0; touch later").await;
+    assert!(sh(project.worktree(1).await.path(), "git describe").starts_with("v1.2.0-1-g"));
+    verified(project.judge(1, FIX).await);
 }
 
 #[tokio::test]
