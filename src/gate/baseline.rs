@@ -46,13 +46,13 @@ impl<'a> BaseRunner<'a> {
     /// Sets the base up, runs its checks and saves the snapshot, as far as any of that is still to do.
     pub async fn complete(mut self, plan: &Plan) -> Result<Option<SetupFailure>> {
         let cx = self.cx;
-        if let Some(known) = known_outcome(cx, plan).await? {
-            return Ok(known);
+        if is_settled(cx, plan).await? {
+            return Ok(known_failure(cx, plan));
         }
         if let Some(failure) = self.set_up(plan).await? {
             // Configured set-up is tried again at once, since bib is paused until it works.
             if !failure.step.is_required() {
-                cx.shared.cache.put(&setup_key(cx, plan), &failure, cache::BRIEFLY)?;
+                cx.shared.cache.put(&failure_key(cx, plan), &failure, cache::BRIEFLY)?;
             }
             return Ok(Some(failure));
         }
@@ -78,10 +78,10 @@ fn baseline_steps(plan: &Plan) -> Vec<&Step> {
 
 /// Makes sure that there is a baseline and a snapshot, unless set-up fails on the base.
 pub async fn ensure(cx: &Context, plan: &Plan) -> Result<Option<SetupFailure>> {
-    match known_outcome(cx, plan).await? {
-        Some(known) => Ok(known),
-        None => BaseRunner::new(cx).await.complete(plan).await,
+    if is_settled(cx, plan).await? {
+        return Ok(known_failure(cx, plan));
     }
+    BaseRunner::new(cx).await.complete(plan).await
 }
 
 /// One step's run on the base.
@@ -98,24 +98,25 @@ pub async fn has_snapshot(cx: &Context, plan: &Plan) -> bool {
     !cx.difference(manifest.as_ref(), plan, &cx.base).await.changes_dependencies(plan)
 }
 
-/// What [`ensure`] would return, if it has nothing to run.
-async fn known_outcome(cx: &Context, plan: &Plan) -> Result<Option<Option<SetupFailure>>> {
+/// Whether [`ensure`] has nothing to run.
+async fn is_settled(cx: &Context, plan: &Plan) -> Result<bool> {
     let steps = baseline_steps(plan);
-    if plan.setup.is_empty() && steps.is_empty() {
-        return Ok(Some(None));
-    }
-    if let Some(failure) = cx.shared.cache.get(&setup_key(cx, plan)) {
-        return Ok(Some(Some(failure)));
+    if (plan.setup.is_empty() && steps.is_empty()) || known_failure(cx, plan).is_some() {
+        return Ok(true);
     }
     for step in steps {
         if cx.shared.cache.get::<serde::de::IgnoredAny>(&run_key(cx, plan, step)?).is_none() {
-            return Ok(None);
+            return Ok(false);
         }
     }
-    Ok(has_snapshot(cx, plan).await.then_some(None))
+    Ok(has_snapshot(cx, plan).await)
 }
 
-fn setup_key(cx: &Context, plan: &Plan) -> Key {
+fn known_failure(cx: &Context, plan: &Plan) -> Option<SetupFailure> {
+    cx.shared.cache.get(&failure_key(cx, plan))
+}
+
+fn failure_key(cx: &Context, plan: &Plan) -> Key {
     cx.shared.cache.key(("failed set-up", &cx.base), &plan.setup)
 }
 

@@ -1,5 +1,7 @@
 //! Runs the checks that a change calls for, and holds each against the baseline.
 
+use std::collections::BTreeSet;
+
 use super::baseline;
 use super::compare::{self, Comparison, Tests};
 use super::context::Context;
@@ -13,7 +15,7 @@ use super::test_changes::TestChanges;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::git::ChangeKind;
-use crate::model::{CheckOutcome, CheckResult, CommitId, Evidence};
+use crate::model::{CheckKind, CheckOutcome, CheckResult, CommitId, Evidence};
 use crate::text;
 
 #[derive(Debug, Clone)]
@@ -35,6 +37,8 @@ pub enum Verdict {
 /// One check's result on the change.
 struct Judged<'a> {
     step: &'a Step,
+    /// The step's own, unless it turned out to run no tests.
+    kind: CheckKind,
     run: Run,
     on_base: Run,
     comparison: Comparison,
@@ -108,6 +112,7 @@ impl<'a> Judge<'a> {
     async fn judge(&mut self, step: &'a Step, mut on_base: Run) -> Result<Judged<'a>> {
         let mut run = self.runner.run_on(self.plan, self.head, step, Options::default()).await?;
         if run.outcome == RunOutcome::CouldNotRun && !baseline::is_in_baseline(step) {
+            // A new runner holds no checkout, which the run on the base may have to wait for.
             self.runner = CheckRunner::new(self.cx, Code::Change);
             on_base = self.base_run(step, true).await?;
         }
@@ -120,36 +125,44 @@ impl<'a> Judge<'a> {
 
         let mut comparison = self.compare(step, &on_base, &run);
         let mut flaky = Vec::new();
-        // An operator's own check is repeated only for tests that it names.
-        let may_be_flaky = step.kind.counts_as_test() && (run.tests.any_failed() || !step.is_required());
         if was_taken_away {
             comparison.outcome = CheckOutcome::Failed;
-        } else if comparison.outcome == CheckOutcome::Failed && may_be_flaky && run.outcome != RunOutcome::TimedOut {
-            self.cx.events.info(format!("`{}` has a new failure; running it again, in case that is flaky", step.name));
-            let again = self.runner.run_on(self.plan, self.head, step, Options { label: "-again", only: &[] }).await?;
-            let names;
-            (run, names) = compare::best_of(run, again);
+        } else if comparison.outcome == CheckOutcome::Failed && may_be_flaky(step, &run) {
+            (run, flaky) = self.repeat(step, &on_base, run).await?;
             comparison = self.compare(step, &on_base, &run);
-            flaky.extend(names.iter().map(ToString::to_string));
-            if flaky.is_empty() && comparison.outcome != CheckOutcome::Failed {
-                flaky.push(step.name.clone());
-            }
         }
-
-        // Where failing tests do not account for a red run, only its output can show that it got worse.
-        let is_unexplained = match comparison.outcome {
-            CheckOutcome::FailedOnBaseToo => true,
-            CheckOutcome::NoNewFailures => comparison.old_failures.is_empty() || !comparison.removed.is_empty(),
-            _ => false,
-        };
-        let mut new_errors = Vec::new();
-        if is_unexplained && flaky.is_empty() && !run.passed() {
-            new_errors = compare::new_errors(&on_base.output(), &run.output());
-        }
+        let new_errors = if flaky.is_empty() { unexplained_errors(&comparison, &on_base, &run) } else { Vec::new() };
         if !new_errors.is_empty() {
             comparison.outcome = CheckOutcome::FailedOnBaseToo;
         }
-        Ok(Judged { step, run, on_base, comparison, new_errors, flaky })
+        let has_run_none = run.passed()
+            && !run.tests.any_passed()
+            && (!run.tests.tests.is_empty() || TABLE.says_there_are_no_tests(&run.output()));
+        let kind = if has_run_none && step.kind == CheckKind::Test { CheckKind::Other } else { step.kind };
+        Ok(Judged { step, kind, run, on_base, comparison, new_errors, flaky })
+    }
+
+    /// Runs a failed check again, whole and from a clean checkout, since a test that passes alone or on leftovers is
+    /// not flaky. Returns the best of the runs, and what was flaky.
+    async fn repeat(&mut self, step: &Step, on_base: &Run, mut run: Run) -> Result<(Run, Vec<String>)> {
+        self.cx.events.info(format!("`{}` has a new failure; running it again, in case that is flaky", step.name));
+        let mut flaky = BTreeSet::new();
+        for label in ["-again", "-third"] {
+            self.runner.clean().await?;
+            let again = self.runner.run_on(self.plan, self.head, step, Options { label, only: &[] }).await?;
+            let names;
+            (run, names) = compare::best_of(run, again);
+            flaky.extend(names.iter().map(ToString::to_string));
+            let comparison = self.compare(step, on_base, &run);
+            if comparison.outcome != CheckOutcome::Failed && flaky.is_empty() {
+                flaky.insert(step.name.clone());
+            }
+            // Two different flaky tests leave a red run with no test to blame, and only that gets a third run.
+            if comparison.outcome != CheckOutcome::Failed || !comparison.broken.is_empty() || flaky.is_empty() {
+                break;
+            }
+        }
+        Ok((run, flaky.into_iter().collect()))
     }
 
     fn compare(&self, step: &Step, on_base: &Run, run: &Run) -> Comparison {
@@ -180,6 +193,25 @@ impl<'a> Judge<'a> {
     }
 }
 
+/// An operator's own check is repeated only for tests that it names.
+fn may_be_flaky(step: &Step, run: &Run) -> bool {
+    step.kind.counts_as_test() && run.outcome != RunOutcome::TimedOut && (run.tests.any_failed() || !step.is_required())
+}
+
+/// The new errors of a run that is red on the base too, as far as its failing tests do not account for them.
+fn unexplained_errors(comparison: &Comparison, on_base: &Run, run: &Run) -> Vec<String> {
+    if run.passed() || !matches!(comparison.outcome, CheckOutcome::FailedOnBaseToo | CheckOutcome::NoNewFailures) {
+        return Vec::new();
+    }
+    let mut errors = compare::new_errors(&on_base.output(), &run.output());
+    let has_named_cause = !comparison.old_failures.is_empty() && comparison.removed.is_empty();
+    if comparison.outcome == CheckOutcome::NoNewFailures && has_named_cause {
+        // The messages of old failures vary from run to run, so only another failed part of the command counts.
+        errors.retain(|line| line.contains(": *** ") || TABLE.says_build_failed(line));
+    }
+    errors
+}
+
 /// The evidence that takes no running.
 async fn survey(cx: &Context, plan: &Plan, head: &CommitId) -> Result<Evidence> {
     let mut evidence = Evidence::new(head.clone());
@@ -198,8 +230,8 @@ async fn survey(cx: &Context, plan: &Plan, head: &CommitId) -> Result<Evidence> 
 }
 
 fn record(evidence: &mut Evidence, plan: &Plan, all: &[Judged]) {
-    for Judged { step, run, comparison, flaky, .. } in all {
-        evidence.checks.push(result(step, run, comparison.outcome));
+    for Judged { step, kind, run, comparison, flaky, .. } in all {
+        evidence.checks.push(CheckResult { kind: *kind, ..result(step, run, comparison.outcome) });
         evidence.flaky.extend(flaky.iter().cloned());
         if comparison.outcome != CheckOutcome::Failed {
             evidence.old_failures.extend(comparison.old_failures.iter().map(ToString::to_string));
@@ -207,13 +239,18 @@ fn record(evidence: &mut Evidence, plan: &Plan, all: &[Judged]) {
             evidence.removed_tests.extend(comparison.removed.iter().map(ToString::to_string));
         }
     }
-    let tests: Vec<&Step> = all.iter().map(|judged| judged.step).filter(|step| step.kind.counts_as_test()).collect();
+    let tests: Vec<&Step> =
+        all.iter().filter(|judged| judged.kind.counts_as_test()).map(|judged| judged.step).collect();
     let is_untested = |path: &&String| {
         let paths = &TABLE.paths;
         let is_source = !paths.tests.matches(path) && !paths.is_build_file(path) && !paths.not_projects.matches(path);
         // An operator's rules say what a path needs, even where that is nothing.
         let is_tested = |step: &&Step| step.is_required() || (plan.calls_for(path, step) && step.speaks_for(path));
-        is_source && TABLE.language_of(path).is_some() && !tests.iter().any(is_tested)
+        // An outer project's tests do not make up for those of an inner one that could not be set up.
+        let lacks_own_tests = plan.failed_setup.iter().any(|SetupFailure { step: failed, .. }| {
+            failed.is_for(path) && !tests.iter().any(|step| step.is_required() || step.folder() == failed.folder())
+        });
+        is_source && TABLE.language_of(path).is_some() && (lacks_own_tests || !tests.iter().any(is_tested))
     };
     if !tests.is_empty() {
         evidence.untested_files = evidence.changed_files.iter().filter(is_untested).cloned().collect();

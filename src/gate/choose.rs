@@ -39,20 +39,16 @@ pub struct Candidates {
 
 impl Candidates {
     pub async fn find(cx: &Context, tree: &Arc<Tree>) -> Result<Self> {
-        let (machine, tree) = (Machine::inspect(tree, cx.shared.sandbox.has_pip_index()).await, tree.clone());
-        let (projects, build_files, tree) = cx
-            .read(move |_| {
-                let build_files = tree.hash(|path| TABLE.paths.is_build_file(path) || TABLE.paths.ci.matches(path));
-                Ok((detect::projects(&tree, &machine)?, build_files, tree))
-            })
-            .await?;
+        let (machine, read) = (Machine::inspect(tree, cx.shared.sandbox.has_pip_index()).await, tree.clone());
+        let (projects, build_files) =
+            cx.read(move |_| Ok((detect::projects(&read, &machine)?, read.build_files()))).await?;
         let candidates = projects.iter().flat_map(|project| &project.candidates);
         let steps =
             candidates.flat_map(|candidate| candidate.setup.iter().chain(&candidate.test).chain(&candidate.lint));
         let wrappers = projects.iter().flat_map(|project| &project.wrapper);
         let lasting_key = cx.shared.cache.key(("plan", build_files), steps.chain(wrappers));
         let provisional_key = cx.shared.cache.key((&lasting_key, &cx.base), []);
-        Ok(Self { projects, tree, lasting_key, provisional_key })
+        Ok(Self { projects, tree: tree.clone(), lasting_key, provisional_key })
     }
 
     /// The choice, if it takes no running.
@@ -123,7 +119,7 @@ impl Candidates {
             let spoiled = spoil::commit(cx, &cx.base, tests).await?;
             if CheckRunner::new(cx, Code::Change).run_on(plan, &spoiled, step, Options::default()).await?.passed() {
                 cx.events.warn(format!("`{}` does not run the project's tests", step.name));
-                plan.checks[index].kind = CheckKind::Lint;
+                plan.checks[index].kind = CheckKind::Other;
             }
         }
         Ok(())
@@ -145,9 +141,15 @@ struct Trial<'a> {
     /// The candidate that is being tried, or was chosen. It is past the end if none can be set up.
     index: usize,
     chosen: Vec<Step>,
-    /// The best command so far that names no tests, with its candidate.
-    fallback: Option<(usize, Option<Step>, RunOutcome)>,
+    fallback: Option<Fallback>,
     failed_setup: Option<SetupFailure>,
+}
+
+/// The best candidate so far among those that name no test.
+struct Fallback {
+    index: usize,
+    test: Option<Step>,
+    outcome: RunOutcome,
 }
 
 impl<'a> Trial<'a> {
@@ -163,7 +165,7 @@ impl<'a> Trial<'a> {
         let failed = &self.project.candidates[self.index].setup;
         let later = self.project.candidates.iter().skip(self.index).take_while(|candidate| candidate.setup == *failed);
         self.failed_setup.get_or_insert(failure);
-        self.fallback.take_if(|(index, ..)| self.project.candidates[*index].setup == *failed);
+        self.fallback.take_if(|best| self.project.candidates[best.index].setup == *failed);
         (self.state, self.chosen) = (State::Open, Vec::new());
         self.index += later.count();
         if self.candidate().is_none() && self.project.wrapper.is_none() {
@@ -209,8 +211,7 @@ impl<'a> Trial<'a> {
             None => self.consider(None, RunOutcome::CouldNotRun),
         }
         // Other set-up is no help to a project without tests, or to a command that has passed.
-        let has_passed =
-            |test: &Step| matches!(&self.fallback, Some((_, Some(best), RunOutcome::Passed)) if best.name == test.name);
+        let has_passed = |test: &Step| matches!(&self.fallback, Some(Fallback { test: Some(best), outcome: RunOutcome::Passed, .. }) if best.name == test.name);
         let is_worth_trying = |candidate: &Candidate| candidate.test.as_ref().is_some_and(|test| !has_passed(test));
         match self.project.candidates.iter().skip(self.index + 1).position(is_worth_trying) {
             Some(skipped) => self.index += 1 + skipped,
@@ -225,15 +226,15 @@ impl<'a> Trial<'a> {
                 .iter()
                 .position(|it| *it == outcome)
         };
-        if self.fallback.as_ref().is_none_or(|(_, _, best)| rank(outcome) > rank(*best)) {
-            self.fallback = Some((self.index, test.cloned(), outcome));
+        if self.fallback.as_ref().is_none_or(|best| rank(outcome) > rank(best.outcome)) {
+            self.fallback = Some(Fallback { index: self.index, test: test.cloned(), outcome });
         }
     }
 
     fn give_up(&mut self) {
         // A wrapper that names tests of another language is in the plan already.
         self.state = if self.chosen.is_empty() { State::Exhausted } else { State::Named };
-        if let Some((index, test, _)) = &self.fallback {
+        if let Some(Fallback { index, test, .. }) = &self.fallback {
             self.index = *index;
             self.chosen.extend(test.clone());
         }
@@ -241,7 +242,8 @@ impl<'a> Trial<'a> {
 
     /// Whether another commit, or another try, might give a better choice.
     fn is_provisional(&self) -> bool {
-        let is_red = matches!(self.fallback, Some((_, Some(_), outcome)) if outcome != RunOutcome::Passed);
+        let is_red =
+            matches!(self.fallback, Some(Fallback { test: Some(_), outcome, .. }) if outcome != RunOutcome::Passed);
         self.state == State::Exhausted && (is_red || self.failed_setup.is_some())
     }
 }

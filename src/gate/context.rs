@@ -1,9 +1,10 @@
 //! What the gate's parts work with: the things that all jobs share, and one job's own.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::cache::ResultCache;
+use super::cache::{ResultCache, WEEK};
 use super::outputs::Difference;
 use super::plan::{Plan, SetupFailure, Step};
 use super::run::{self, Run};
@@ -43,7 +44,7 @@ pub struct Context {
 
 /// Where a step runs.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Target<'a> {
     pub checkout: &'a Worktree,
     pub commit: &'a CommitId,
     pub slot: &'a Slot,
@@ -70,16 +71,30 @@ impl Context {
 
     /// How `commit`, checked out where the snapshot was made, would differ from the snapshot.
     pub async fn difference(&self, snapshot: Option<&Manifest>, plan: &Plan, commit: &CommitId) -> Difference {
-        let unknown = Difference { is_other_setup: true, ..Difference::default() };
-        let Some(snapshot) = snapshot else { return unknown };
-        let (from, to) = (snapshot.commit.clone(), commit.clone());
-        let Ok(changes) = self.read(move |history| history.changes(&from, &to)).await else { return unknown };
-        let changed = changes.into_iter().map(|change| change.path).collect();
-        Difference { changed, is_other_setup: !self.is_set_up_for(snapshot, plan), is_other_path: false }
+        let mut changed = None;
+        if let Some(snapshot) = snapshot {
+            let (from, to) = (snapshot.commit.clone(), commit.clone());
+            let changes = self.read(move |history| history.changes(&from, &to)).await;
+            changed = changes.ok().map(|changes| changes.into_iter().map(|change| change.path).collect());
+        }
+        self.difference_with(snapshot, plan, changed)
     }
 
-    pub fn is_set_up_for(&self, snapshot: &Manifest, plan: &Plan) -> bool {
-        snapshot.setup == self.setup_key(plan) && jiff::Timestamp::now() < snapshot.installed_at + super::cache::WEEK
+    /// The same, given the `changed` paths. They are unknown if the snapshot's commit is gone.
+    pub fn difference_with(
+        &self,
+        snapshot: Option<&Manifest>,
+        plan: &Plan,
+        changed: Option<BTreeSet<String>>,
+    ) -> Difference {
+        let is_same_setup = snapshot.is_some_and(|snapshot| {
+            snapshot.setup == self.setup_key(plan) && jiff::Timestamp::now() < snapshot.installed_at + WEEK
+        });
+        Difference {
+            is_other_setup: !is_same_setup || changed.is_none(),
+            changed: changed.unwrap_or_default(),
+            is_other_path: false,
+        }
     }
 
     /// Whether set-up on the base gets something that set-up on a change does not.
@@ -89,19 +104,19 @@ impl Context {
     }
 
     /// `label` tells apart several runs of a step on one commit.
-    pub async fn execute(&self, step: &Step, site: Site<'_>, role: Role, more: Access, label: &str) -> Result<Run> {
-        let mut access = site.checkout.access().and(more);
-        access.package_cache = Some(site.slot.package_cache.clone());
+    pub async fn execute(&self, step: &Step, target: Target<'_>, role: Role, more: Access, label: &str) -> Result<Run> {
+        let mut access = target.checkout.access().and(more);
+        access.package_cache = Some(target.slot.package_cache.clone());
         let variables = [
             ("ISSUE_NUMBER", self.issue.to_string()),
             ("BIB_BASE", self.base.to_string()),
-            ("BIB_HEAD", site.commit.to_string()),
+            ("BIB_HEAD", target.commit.to_string()),
             // This keeps test runners out of watch mode.
             ("CI", "true".into()),
         ];
         access.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
-        let log = self.log_file(step, site.commit, label);
-        run::execute(&self.shared.sandbox, step, role, site.checkout.path(), &access, log).await
+        let log = self.log_file(step, target.commit, label);
+        run::execute(&self.shared.sandbox, step, role, target.checkout.path(), &access, log).await
     }
 
     fn log_file(&self, step: &Step, commit: &CommitId, label: &str) -> PathBuf {
@@ -112,15 +127,15 @@ impl Context {
     }
 
     /// Runs the set-up commands up to the first that fails, and takes back their edits to tracked files.
-    pub async fn set_up(&self, plan: &Plan, site: Site<'_>, role: Role) -> Result<Option<SetupFailure>> {
+    pub async fn set_up(&self, plan: &Plan, target: Target<'_>, role: Role) -> Result<Option<SetupFailure>> {
         if plan.setup.is_empty() {
             return Ok(None);
         }
-        let edited_before = site.checkout.differences_from(site.commit).await?;
+        let edited_before = target.checkout.differences_from(target.commit).await?;
         let mut failure = None;
         for step in &plan.setup {
             self.events.info(format!("setting up: {}", step.name));
-            let run = self.execute(step, site, role, Access::default(), "").await?;
+            let run = self.execute(step, target, role, Access::default(), "").await?;
             if !run.passed() {
                 let granted = self.shared.allow.setup.environment.iter().filter_map(|name| std::env::var(name).ok());
                 let secrets = Secrets::default().with(granted.map(Secret::new));
@@ -129,8 +144,8 @@ impl Context {
                 break;
             }
         }
-        let edited = site.checkout.differences_from(site.commit).await?;
-        site.checkout.restore(&edited.difference(&edited_before).collect::<Vec<_>>()).await?;
+        let edited = target.checkout.differences_from(target.commit).await?;
+        target.checkout.restore(&edited.difference(&edited_before).collect::<Vec<_>>()).await?;
         Ok(failure)
     }
 }

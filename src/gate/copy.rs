@@ -50,7 +50,7 @@ fn mirror_one(from: &Path, to: &Path, equal_at: Moment) -> Result<()> {
         }
     }
     if source.is_dir() {
-        let mut names = names_in(from)?;
+        let mut names = unless_unreadable(names_in(from))?.unwrap_or_default();
         match existing {
             Some(_) => names.extend(names_in(to)?),
             None => fs_err::create_dir(to)?,
@@ -63,10 +63,20 @@ fn mirror_one(from: &Path, to: &Path, equal_at: Moment) -> Result<()> {
         fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to)?;
     } else if existing.is_none() && source.is_file() {
         // On file systems that can, this shares the blocks instead of copying them.
-        fs_err::copy(from, to)?;
-        fs_err::File::open(to)?.file().set_modified(source.modified()?)?;
+        if unless_unreadable(fs_err::File::open(from))?.is_some() {
+            fs_err::copy(from, to)?;
+            fs_err::File::open(to)?.file().set_modified(source.modified()?)?;
+        }
     }
     Ok(())
+}
+
+/// Tests of permissions leave files that nobody may read, and that no later run can need.
+fn unless_unreadable<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        opened => opened.map(Some),
+    }
 }
 
 fn is_unchanged(source: &Metadata, copy: &Metadata, equal_at: Moment) -> bool {

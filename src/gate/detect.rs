@@ -9,7 +9,7 @@ use super::tree::Tree;
 use crate::error::Result;
 use crate::model::{Check, CheckKind};
 
-/// How far down projects are looked for, and how many are taken. A change outside them is called unverified.
+/// How far down projects are looked for, and how many are taken.
 const MAX_DEPTH: usize = 3;
 const MAX_PROJECTS: usize = 32;
 
@@ -39,12 +39,9 @@ pub fn projects(tree: &Tree, machine: &Machine) -> Result<Vec<Project>> {
     for folder in folders(tree) {
         let mut toolchains = Vec::new();
         for toolchain in &TABLE.toolchains {
-            let is_around = |outer: &Project| {
-                let is_same_language = outer.language.as_ref() == Some(&toolchain.language);
-                is_same_language && folder.starts_with(&outer.folder) && outer.has_tests()
-            };
-            let is_covered = toolchain.covers_subfolders && projects.iter().any(is_around);
-            if !is_covered && tree.meets(folder, &toolchain.when, &toolchain.unless)? {
+            if tree.meets(folder, &toolchain.when, &toolchain.unless)?
+                && !is_member(tree, folder, &toolchain.language, &projects)?
+            {
                 toolchains.push(toolchain);
             }
         }
@@ -90,6 +87,18 @@ impl Project {
     fn has_tests(&self) -> bool {
         self.candidates.iter().any(|candidate| candidate.test.is_some())
     }
+}
+
+/// Whether the code of `language` in `folder` belongs to a workspace among the `outer` projects.
+fn is_member(tree: &Tree, folder: &str, language: &Language, outer: &[Project]) -> Result<bool> {
+    let Some(sign) = TABLE.workspaces.get(language) else { return Ok(false) };
+    for project in outer {
+        let is_around = project.language.as_ref() == Some(language) && folder.starts_with(&project.folder);
+        if is_around && project.has_tests() && tree.find(&project.folder, sign)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The top, and the folders with a manifest, each before those within it.

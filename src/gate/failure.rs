@@ -33,7 +33,7 @@ impl Failure {
     }
 
     pub(super) fn of_setup(SetupFailure { step, ending, output, .. }: &SetupFailure) -> Self {
-        let detail = format!("{} failed ({ending}).\n\n{}", text::code(&step.line()), quoted(output));
+        let detail = format!("`{}` failed ({ending}).\n\n{}", step.line(), quoted(output));
         Self::new(format!("set-up {} failed", text::code(&step.name)), detail)
     }
 
@@ -41,7 +41,7 @@ impl Failure {
         let (mut sections, mut prints) = (Vec::new(), String::new());
         for check in red {
             let (tests, output) = (check.broken_tests(), check.run.output());
-            let mut section = format!("{} failed ({}).\n\n", text::code(&check.step.line()), check.run.ending);
+            let mut section = format!("`{}` failed ({}).\n\n", check.step.line(), check.run.ending);
             if !tests.is_empty() {
                 section += &format!("Your change breaks these tests:\n\n{tests}\n");
             }

@@ -93,7 +93,7 @@ impl Difference {
     /// Which of the `outputs` are still right, and whether set-up has to run on top of them.
     pub fn reuse(&self, outputs: &[Output], plan: &Plan) -> Reuse {
         let changes_dependencies = self.changes_dependencies(plan);
-        let changes_source = self.changed.iter().any(|path| !TABLE.paths.tests.matches(path));
+        let changes_source = self.changed.iter().any(|path| !TABLE.paths.is_surely_for_tests(path));
         // Commands that are not the table's may build anything, and install it where bib does not look.
         let is_unknown = plan.source != Source::Table;
         let is_right = |output: &&Output| {
@@ -108,8 +108,12 @@ impl Difference {
                 |path: &String| Path::new(path).starts_with(&output.path) || Path::new(&output.path).starts_with(path);
             is_current && !self.changed.iter().any(overlaps)
         };
-        let kept: Vec<Output> = outputs.iter().filter(is_right).cloned().collect();
+        let mut kept: Vec<Output> = outputs.iter().filter(is_right).cloned().collect();
         let needs_setup = changes_dependencies || kept.len() < outputs.len() || (is_unknown && changes_source);
+        if needs_setup && is_unknown {
+            // Such commands have only been seen to work in a clean checkout.
+            kept.retain(|output| output.kind == OutputKind::Cache);
+        }
         Reuse { outputs: kept, needs_setup }
     }
 }
@@ -137,7 +141,7 @@ mod tests {
         assert_eq!(reuse(&outputs, Source::Table, &["uv.lock"], false), "target +");
         assert_eq!(reuse(&outputs, Source::Table, &[], true), "target +");
         assert_eq!(reuse(&outputs, Source::Table, &[".venv/lib/planted.py"], false), "target +");
-        assert_eq!(reuse(&outputs, Source::Recipe, &["a.py"], false), ".venv target +");
+        assert_eq!(reuse(&outputs, Source::Recipe, &["a.py"], false), "target +");
     }
 
     #[test]

@@ -71,6 +71,11 @@ impl Step {
         if let Trigger::Folder(folder) = &self.trigger { folder } else { "" }
     }
 
+    /// Whether `path` is in its folder, and in a language that it may check.
+    pub fn is_for(&self, path: &str) -> bool {
+        path.starts_with(self.folder()) && self.speaks_for(path)
+    }
+
     /// Whether it may check the language of this file.
     pub fn speaks_for(&self, path: &str) -> bool {
         self.languages.is_empty() || TABLE.language_of(path).is_none_or(|language| self.languages.contains(language))
@@ -232,17 +237,14 @@ impl Plan {
             Trigger::Always => true,
             Trigger::Paths(paths) => paths.matches(path),
             Trigger::Otherwise => !self.rules.iter().any(|paths| paths.matches(path)),
-            Trigger::Folder(folder) => self.project_of(path).is_none_or(|own| own == folder),
+            Trigger::Folder(folder) => {
+                // A file that belongs to no tested project may concern any of them.
+                let tests_it = |check: &Step| check.is_for(path) && check.kind.counts_as_test();
+                let is_claimed =
+                    self.checks.iter().any(|check| matches!(check.trigger, Trigger::Folder(_)) && tests_it(check));
+                path.starts_with(folder) || !is_claimed
+            }
         }
-    }
-
-    /// The innermost folder around `path` with checks for its language, or else with any checks.
-    fn project_of(&self, path: &str) -> Option<&str> {
-        let detected = self.checks.iter().filter(|step| matches!(step.trigger, Trigger::Folder(_)));
-        let around = detected.filter(|step| path.starts_with(step.folder()));
-        around
-            .max_by_key(|step| (step.kind.counts_as_test(), step.speaks_for(path), step.folder().len()))
-            .map(Step::folder)
     }
 
     /// Whether this file says what the checks do: a build file, or a script that a command names.

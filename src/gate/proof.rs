@@ -38,6 +38,18 @@ enum Failing {
     Unnamed,
 }
 
+impl Failing {
+    /// What two runs agree on.
+    fn shared_with(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Tests(first), Self::Tests(second)) if first.is_disjoint(&second) => None,
+            (Self::Tests(first), Self::Tests(second)) => Some(Self::Tests(&first & &second)),
+            (first @ Self::Unreached(_), Self::Unreached(_)) | (first @ Self::Unnamed, Self::Unnamed) => Some(first),
+            _ => None,
+        }
+    }
+}
+
 /// What one check shows.
 enum Finding {
     NeedsFix {
@@ -106,20 +118,15 @@ impl Prover<'_, '_> {
                 Finding::Unclear => is_clear = false,
             }
         }
-        let unseen: Vec<&TestFile> = self.subjects().into_iter().filter(|file| !seen.contains(&file.path)).collect();
-        if is_clear && unseen.is_empty() && !changes.has_inseparable_tests && !changes.includes_build_files {
+        let unseen: Vec<&TestFile> =
+            self.changes.subjects().into_iter().filter(|file| !seen.contains(&file.path)).collect();
+        if is_clear && unseen.is_empty() && !changes.has_inseparable_tests && !changes.may_hold_fix {
             evidence.proof = Some(Proof::TestsPassWithoutFix);
         } else if is_clear {
             let is_code = |file: &&TestFile| file.role != FileRole::Support || TABLE.language_of(&file.path).is_some();
             evidence.tests_not_run = unseen.into_iter().filter(is_code).map(|file| file.path.clone()).collect();
         }
         Ok(())
-    }
-
-    /// The changed files that hold tests, or all of them if none does.
-    fn subjects(&self) -> Vec<&TestFile> {
-        let with_tests: Vec<_> = self.changes.files.iter().filter(|file| file.role != FileRole::Support).collect();
-        if with_tests.is_empty() { self.changes.files.iter().collect() } else { with_tests }
     }
 
     /// Tries the changed tests alone, and the whole suite only where that leaves the question open.
@@ -137,7 +144,9 @@ impl Prover<'_, '_> {
                 let is_whole = self.changes.files.iter().all(|file| file.role != FileRole::Support);
                 match &finding {
                     Finding::NeedsFix { .. } => return Ok(finding),
-                    Finding::Passes(seen) if is_whole && seen.len() == self.subjects().len() => return Ok(finding),
+                    Finding::Passes(seen) if is_whole && seen.len() == self.changes.subjects().len() => {
+                        return Ok(finding);
+                    }
                     _ => {}
                 }
             }
@@ -147,107 +156,74 @@ impl Prover<'_, '_> {
 
     async fn try_without_fix(&mut self, check: &Tested<'_>, with_fix: &Run, selection: &Selection) -> Result<Finding> {
         let (base, edits) = (self.cx.base.clone(), self.changes.edits.clone());
-        let unfixed =
-            self.without(&self.cx.read(move |history| history.edited(&base, &edits)).await?, selection).await?;
-        let first = self.run(check.step, &unfixed, selection, "").await?;
-        let mut on_base = check.on_base.clone();
-        if !first.passed() && !on_base.passed() && !first.tests.any_failed() {
-            // The same selection may be green on the base. A check of an unknown kind has not run there at all.
-            if !selection.left_out.is_empty() || !baseline::is_in_baseline(check.step) {
-                let narrowed = self.without(&self.cx.base, selection).await?;
-                on_base.outcome = self.run(check.step, &narrowed, selection, "-changed-tests").await?.outcome;
+        let unfixed = self.cx.read(move |history| history.edited(&base, &edits)).await?;
+        let unfixed = self.without(&unfixed, selection).await?;
+        let mut without_fix = self.run(check.step, &unfixed, selection, "").await?;
+
+        // Without names, a red run counts only against a green one. The same selection may be green on a red base,
+        // and a check of an unknown kind has not run there at all.
+        let needs_green_base = !without_fix.passed() && !without_fix.tests.any_failed() && !check.on_base.passed();
+        let mut is_base_green = check.on_base.passed();
+        if needs_green_base && (!selection.left_out.is_empty() || !baseline::is_in_baseline(check.step)) {
+            let narrowed = self.without(&self.cx.base, selection).await?;
+            is_base_green = self.run(check.step, &narrowed, selection, "-changed-tests").await?.passed();
+        }
+
+        if let Some(first) = failing(check.on_base, is_base_green, with_fix, &without_fix) {
+            self.runner.clean().await?;
+            without_fix = self.run(check.step, &unfixed, selection, "-again").await?;
+            let second = failing(check.on_base, is_base_green, with_fix, &without_fix);
+            if let Some(twice) = second.and_then(|second| first.shared_with(second)) {
+                return Ok(attribute(twice, self.changes, check.on_base, &without_fix));
             }
         }
-        let Some(failure) = failing(&on_base, with_fix, &first) else {
-            return self.confirm_passing(check, with_fix, &first, &unfixed, selection).await;
-        };
-
-        let second = self.run(check.step, &unfixed, selection, "-again").await?;
-        let names = match (failure, failing(&on_base, with_fix, &second)) {
-            (Failing::Tests(first), Some(Failing::Tests(second))) if !first.is_disjoint(&second) => {
-                let twice: Vec<&TestName> = first.intersection(&second).collect();
-                let own = self.mentioned(twice.iter().copied());
-                let names = if own.is_empty() { twice } else { own.into_iter().collect() };
-                return Ok(Finding::NeedsFix {
-                    names: names.iter().map(ToString::to_string).collect(),
-                    is_build_failure: false,
-                });
-            }
-            (Failing::Unreached(tests), Some(Failing::Unreached(_))) => {
-                let new = self.mentioned(tests.iter().filter(|name| !on_base.tests.has(name)));
-                new.iter().map(ToString::to_string).collect()
-            }
-            (Failing::Unnamed, Some(Failing::Unnamed)) => Vec::new(),
-            _ => return self.confirm_passing(check, with_fix, &second, &unfixed, selection).await,
-        };
-        let messages: String = second.tests.tests.values().map(|tally| tally.message.as_str()).collect();
-        let output = second.output() + &messages;
-        let files: Vec<String> = self.subjects().iter().map(|file| file.path.clone()).collect();
-        // A build file that names a new source file breaks the build whatever the tests are like.
-        let is_blamed = |path: &String| path.rsplit('/').next().is_some_and(|name| output.contains(name));
-        if self.changes.includes_build_files && !files.iter().any(is_blamed) {
+        if !pass_alike(self.changes, check.on_base, with_fix, &without_fix) {
             return Ok(Finding::Unclear);
         }
-        Ok(Finding::NeedsFix {
-            names: if names.is_empty() { files } else { names },
-            is_build_failure: TABLE.says_build_failed(&output),
-        })
+        self.find_files_that_ran(check, &without_fix, &unfixed, selection).await
     }
 
-    /// A changed file passes without the fix only if it was seen to run: by a new name, or because spoiling it shows.
-    async fn confirm_passing(
+    /// A changed file has run if it gave a new name, or if spoiling it shows.
+    async fn find_files_that_ran(
         &mut self,
         check: &Tested<'_>,
-        with_fix: &Run,
-        without_fix: &Run,
-        unfixed: &CommitId,
+        run: &Run,
+        commit: &CommitId,
         selection: &Selection,
     ) -> Result<Finding> {
-        let results = &without_fix.tests;
-        let is_new = |name: &&TestName| !check.on_base.tests.has(name);
-        let own = self.mentioned(with_fix.tests.tests.keys());
-        let is_in_doubt = |name: &&TestName| {
-            let (with, without) = (with_fix.tests.tally(name), results.tally(name));
-            without.passed < with.passed || (is_new(name) && without.passed == 0)
-        };
-        if !(without_fix.passed() || results.any_passed() && results.any_failed()) || own.iter().any(is_in_doubt) {
-            return Ok(Finding::Unclear);
-        }
-        let (mut seen, mut unseen) = (BTreeSet::new(), Vec::new());
-        for file in self.subjects() {
-            let mut ran = file.mentioned(results.tests.keys());
-            if file.role == FileRole::InlineTests {
-                // Spoiling source code always shows, so a test that is not named has not run.
-                if ran.next().is_none() {
-                    continue;
-                }
-                if file.text.matches("#[test]").count() > 1 + ran.count() {
-                    return Ok(Finding::Unclear);
-                }
+        let results = &run.tests;
+        let is_new = |name: &TestName| !check.on_base.tests.has(name);
+        let (mut seen, mut to_spoil) = (BTreeSet::new(), Vec::new());
+        for file in self.changes.subjects() {
+            // A runner that names each function would have named a new one. Spoiling the file says nothing then,
+            // since a file whose tests are switched off is still compiled, imported or linted.
+            let names_functions = TABLE
+                .language_of(&file.path)
+                .is_some_and(|language| results.languages.contains(language) || file.role == FileRole::InlineTests);
+            let ran: Vec<&TestName> = file.mentioned(results.tests.keys()).collect();
+            if ran.iter().any(|name| is_new(name)) {
                 seen.insert(file.path.clone());
-            } else if ran.any(|name| is_new(&name)) {
-                seen.insert(file.path.clone());
+            } else if names_functions && file.adds_tests && !results.tests.keys().any(is_new) {
+                continue;
+            } else if names_functions && file.role != FileRole::Support && ran.is_empty() {
+                return Ok(Finding::Unclear);
             } else {
-                unseen.push(file.path.clone());
+                to_spoil.push(file.path.clone());
             }
         }
-        if unseen.len() > MAX_SPOILED {
+        if to_spoil.len() > MAX_SPOILED {
             return Ok(Finding::Unclear);
         }
-        for path in unseen {
-            let spoiled = spoil::commit(self.cx, unfixed, vec![path.clone()]).await?;
-            let run = self.run(check.step, &spoiled, selection, "").await?;
-            let has_lost_tests = results.tests.keys().any(|name| !run.tests.has(name));
-            let has_new_failure = run.tests.failed().any(|name| results.tally(name).failed == 0);
-            if !run.passed() && (without_fix.passed() || has_lost_tests || has_new_failure) {
+        for path in to_spoil {
+            let spoiled = spoil::commit(self.cx, commit, vec![path.clone()]).await?;
+            let spoiled = self.run(check.step, &spoiled, selection, "").await?;
+            let has_lost_tests = results.tests.keys().any(|name| !spoiled.tests.has(name));
+            let has_new_failure = spoiled.tests.failed().any(|name| results.tally(name).failed == 0);
+            if !spoiled.passed() && (run.passed() || has_lost_tests || has_new_failure) {
                 seen.insert(path);
             }
         }
         Ok(Finding::Passes(seen))
-    }
-
-    fn mentioned<'n>(&self, tests: impl Iterator<Item = &'n TestName> + Clone) -> BTreeSet<&'n TestName> {
-        self.subjects().iter().flat_map(|file| file.mentioned(tests.clone())).collect()
     }
 
     /// `commit` without the test files that the selection leaves out.
@@ -266,14 +242,14 @@ impl Prover<'_, '_> {
 }
 
 /// How the run without the fix fails, in a way that neither the base nor the run with the fix does.
-fn failing(base: &Run, with_fix: &Run, without_fix: &Run) -> Option<Failing> {
+fn failing(base: &Run, is_base_green: bool, with_fix: &Run, without_fix: &Run) -> Option<Failing> {
     if without_fix.outcome == RunOutcome::CouldNotRun {
         return None;
     }
     let passes_with_fix =
         |name: &&TestName| with_fix.tests.tally(name).passed > 0 && with_fix.tests.tally(name).failed == 0;
     let newly_failing = || without_fix.tests.failed().filter(|name| base.tests.tally(name).failed == 0);
-    let base_works = base.passed() || base.tests.any_passed();
+    let base_works = is_base_green || base.tests.any_passed();
 
     let tests: BTreeSet<TestName> = newly_failing().filter(passes_with_fix).cloned().collect();
     if !tests.is_empty() && base_works {
@@ -291,7 +267,59 @@ fn failing(base: &Run, with_fix: &Run, without_fix: &Run) -> Option<Failing> {
     if has_broken && !unreached.is_empty() && base_works {
         return Some(Failing::Unreached(unreached));
     }
-    (base.passed() && with_fix.passed() && !without_fix.tests.any_failed()).then_some(Failing::Unnamed)
+    (is_base_green && with_fix.passed() && !without_fix.tests.any_failed()).then_some(Failing::Unnamed)
+}
+
+/// Says which of the changed tests a failure without the fix belongs to, if it belongs to them.
+fn attribute(failure: Failing, changes: &TestChanges, base: &Run, without_fix: &Run) -> Finding {
+    let is_new = |name: &&TestName| !base.tests.has(name);
+    let names: Vec<String> = match &failure {
+        Failing::Tests(tests) => {
+            // With new dependencies, old tests may fail on the old source although nobody has touched them.
+            let tests = tests.iter().filter(|name| is_new(name) || !changes.includes_build_files);
+            let own = changes.mentioned(tests.clone());
+            let names: Vec<&TestName> = if own.is_empty() { tests.collect() } else { own.into_iter().collect() };
+            if names.is_empty() {
+                return Finding::Unclear;
+            }
+            return Finding::NeedsFix {
+                names: names.iter().map(ToString::to_string).collect(),
+                is_build_failure: false,
+            };
+        }
+        Failing::Unreached(tests) => {
+            changes.mentioned(tests.iter().filter(is_new)).iter().map(ToString::to_string).collect()
+        }
+        Failing::Unnamed => {
+            // If the changed tests are named and have passed, something else is red, such as a limit on coverage.
+            if changes.subjects().iter().all(|file| file.mentioned(without_fix.tests.tests.keys()).next().is_some()) {
+                return Finding::Unclear;
+            }
+            Vec::new()
+        }
+    };
+    let messages: String = without_fix.tests.tests.values().map(|tally| tally.message.as_str()).collect();
+    let output = without_fix.output() + &messages;
+    let files: Vec<String> = changes.subjects().iter().map(|file| file.path.clone()).collect();
+    // A build file that names a new source file breaks the build whatever the tests are like.
+    let is_blamed = |path: &String| path.rsplit('/').next().is_some_and(|name| output.contains(name));
+    if changes.includes_build_files && !files.iter().any(is_blamed) {
+        return Finding::Unclear;
+    }
+    Finding::NeedsFix {
+        names: if names.is_empty() { files } else { names },
+        is_build_failure: TABLE.says_build_failed(&output),
+    }
+}
+
+/// Whether the changed tests do as well without the fix as with it, and none of the new ones is skipped.
+fn pass_alike(changes: &TestChanges, base: &Run, with_fix: &Run, without_fix: &Run) -> bool {
+    let is_red_by_name = without_fix.tests.any_passed() && without_fix.tests.any_failed();
+    let passes = |name: &&TestName| {
+        let (with, without) = (with_fix.tests.tally(name), without_fix.tests.tally(name));
+        without.passed >= with.passed && (without.passed > 0 || base.tests.has(name))
+    };
+    (without_fix.passed() || is_red_by_name) && changes.mentioned(with_fix.tests.tests.keys()).iter().all(passes)
 }
 
 #[cfg(test)]
@@ -317,13 +345,17 @@ mod tests {
         ];
         for (base, with_fix, without_fix, expected) in cases {
             let names = |names: BTreeSet<TestName>| names.iter().map(|name| format!(" {name}")).collect::<String>();
-            let found =
-                match failing(&run(base.0, base.1), &run(with_fix.0, with_fix.1), &run(without_fix.0, without_fix.1)) {
-                    Some(Failing::Tests(tests)) => format!("tests{}", names(tests)),
-                    Some(Failing::Unreached(tests)) => format!("unreached{}", names(tests)),
-                    Some(Failing::Unnamed) => "unnamed".into(),
-                    None => "nothing".into(),
-                };
+            let found = match failing(
+                &run(base.0, base.1),
+                base.0 == 0,
+                &run(with_fix.0, with_fix.1),
+                &run(without_fix.0, without_fix.1),
+            ) {
+                Some(Failing::Tests(tests)) => format!("tests{}", names(tests)),
+                Some(Failing::Unreached(tests)) => format!("unreached{}", names(tests)),
+                Some(Failing::Unnamed) => "unnamed".into(),
+                None => "nothing".into(),
+            };
             assert_eq!(found, expected, "{base:?} {with_fix:?} {without_fix:?}");
         }
     }

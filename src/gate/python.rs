@@ -89,8 +89,10 @@ pub fn placeholders(tree: &Tree, folder: &str, machine: &Machine) -> Result<Vec<
     let (venv, pip) = match &allowed {
         _ if !machine.can_use_uv => (venv_with_pip.clone(), ".venv/bin/pip"),
         // uv can fetch an interpreter that the machine lacks.
-        Some(allowed) if python.is_none() => (format!("uv venv --seed --python '{allowed}' .venv"), "uv pip"),
-        _ => (format!("uv venv --seed --python {name} .venv"), "uv pip"),
+        Some(allowed) if python.is_none() => {
+            (format!("uv venv --seed --allow-existing --python '{allowed}' .venv"), "uv pip")
+        }
+        _ => (format!("uv venv --seed --allow-existing --python {name} .venv"), "uv pip"),
     };
     let poetry_groups = for_tests(keys("tool.poetry.group").collect());
     Ok(vec![

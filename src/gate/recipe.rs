@@ -50,7 +50,7 @@ impl Recipes {
         if self.0.is_empty() {
             return None;
         }
-        let build_files = build_files(tree);
+        let build_files = tree.build_files();
         self.0.iter().find(|answer| answer.build_files == build_files)
     }
 
@@ -59,16 +59,12 @@ impl Recipes {
     }
 
     pub fn record(store: &Store, tree: &Tree, proven: Option<ProvenRecipe>) -> Result<()> {
-        let (Self(mut answers), build_files) = (store.recipes(), build_files(tree));
+        let (Self(mut answers), build_files) = (store.recipes(), tree.build_files());
         answers.retain(|answer| answer.build_files != build_files);
         answers.push(Answer { build_files, proven });
         answers.drain(..answers.len().saturating_sub(MAX_KEPT));
         store.save_recipes(&Self(answers))
     }
-}
-
-fn build_files(tree: &Tree) -> String {
-    tree.hash(|path| TABLE.paths.is_build_file(path) || TABLE.paths.ci.matches(path))
 }
 
 /// Runs the recipe in a clean checkout. It counts if it names a test that passes, or if it is green and turns red when
@@ -97,8 +93,7 @@ pub async fn replay(cx: &Context, tree: &Tree, recipe: &Recipe) -> Result<Result
     }
     if let Some((step, run)) = runs.iter().find(|(_, run)| !run.passed()) {
         let output = text::fenced(&text::telling_part(&run.output(), 8000));
-        let detail =
-            format!("{} failed ({}), and named no test that passes.\n\n{output}", text::code(&step.line()), run.ending);
+        let detail = format!("`{}` failed ({}), and named no test that passes.\n\n{output}", step.line(), run.ending);
         return refuse("the recipe's tests fail in a clean checkout", detail);
     }
 

@@ -98,7 +98,8 @@ impl Reports {
         let Ok(folder) = Fenced::open(root) else { return };
         let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
         let entries = WalkDir::new(root).into_iter();
-        for entry in entries.filter_entry(|entry| !TABLE.paths.installed.matches(&relative(entry.path()))).flatten() {
+        let is_package = |path: &Path| root != self.folder && TABLE.paths.installed.matches(&relative(path));
+        for entry in entries.filter_entry(|entry| !is_package(entry.path())).flatten() {
             let path = relative(entry.path());
             if is_report(&path)
                 && let Some(file) = folder.file(&path)

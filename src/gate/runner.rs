@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::context::{Context, Site};
+use super::context::{Context, Target};
 use super::outputs::{Difference, Output, OutputKind};
 use super::plan::{Plan, SetupFailure, Step};
 use super::reporting::Reports;
@@ -24,6 +24,14 @@ pub enum Code {
     /// Only the base's. Its set-up gets `allow.setup`, and what it leaves may become the snapshot.
     Base,
     Change,
+}
+
+/// Which of the snapshot's outputs a checkout gets.
+#[derive(Clone, Copy)]
+enum Keep {
+    WhatIsCurrent,
+    /// Also those that the commit has outdated.
+    All,
 }
 
 pub struct CheckRunner<'a> {
@@ -60,33 +68,39 @@ impl<'a> CheckRunner<'a> {
         if self.ready.as_ref().is_some_and(is_wanted) {
             return Ok(None);
         }
-        let (needs_setup, difference) = self.restore(plan, commit, false).await?;
+        let (needs_setup, difference) = self.restore(plan, commit, Keep::WhatIsCurrent).await?;
         if !needs_setup {
             return Ok(None);
         }
         let Some(failure) = self.set_up(plan).await? else { return Ok(None) };
         // The cause may be a login that only the base's set-up gets. What that installed must then do.
         if self.code == Code::Change && self.cx.has_setup_grants() && !difference.changes_dependencies(plan) {
-            return self.restore(plan, commit, true).await.map(|_| None);
+            return self.restore(plan, commit, Keep::All).await.map(|_| None);
         }
         Ok(Some(failure))
     }
 
     /// Checks `commit` out with all that set-up made on the base, and runs no set-up.
     pub async fn prepare_as_base(&mut self, plan: &Plan, commit: &CommitId) -> Result<()> {
-        self.restore(plan, commit, true).await.map(drop)
+        self.restore(plan, commit, Keep::All).await.map(drop)
     }
 
     /// If `from` is prepared, moves to `commit`, which only lacks some of its test files, without setting up again.
     pub async fn narrow(&mut self, from: &CommitId, commit: &CommitId) -> Result<()> {
         let (Some(ready), Some(slot)) = (&mut self.ready, &self.slot) else { return Ok(()) };
-        if ready.manifest.commit == *from && from != commit {
+        if ready.manifest.commit == *from {
             let kept: Vec<&str> = ready.manifest.outputs.iter().map(|output| output.path.as_str()).collect();
             ready.checkout = self.cx.shared.mirror.scratch_checkout(&slot.name, commit, &kept, &self.cx.token).await?;
             ready.manifest.commit = commit.clone();
             self.ready.take_if(|ready| ready.checkout.is_new());
         }
         Ok(())
+    }
+
+    /// Removes what checks have left in the checkout, and keeps what set-up made.
+    pub async fn clean(&mut self) -> Result<()> {
+        let Some(commit) = self.ready.as_ref().map(|ready| ready.manifest.commit.clone()) else { return Ok(()) };
+        self.narrow(&commit, &commit).await
     }
 
     async fn slot(&mut self) -> Slot {
@@ -101,7 +115,7 @@ impl<'a> CheckRunner<'a> {
     }
 
     /// Returns whether set-up has to run, and how the commit differs from the snapshot's.
-    async fn restore(&mut self, plan: &Plan, commit: &CommitId, keep_all: bool) -> Result<(bool, Difference)> {
+    async fn restore(&mut self, plan: &Plan, commit: &CommitId, keep: Keep) -> Result<(bool, Difference)> {
         let (cx, slot) = (self.cx, self.slot().await);
         self.ready = None;
         let snapshot = cx.shared.snapshots.open().await;
@@ -109,11 +123,11 @@ impl<'a> CheckRunner<'a> {
         let mut difference = cx.difference(origin, plan, commit).await;
         difference.is_other_path = origin.is_some_and(|origin| origin.slot != slot.number);
         let outputs = origin.map_or(&[][..], |origin| &origin.outputs);
-        let reuse = match keep_all {
-            true => {
+        let reuse = match keep {
+            Keep::All => {
                 Difference { is_other_path: difference.is_other_path, ..Difference::default() }.reuse(outputs, plan)
             }
-            false => difference.reuse(outputs, plan),
+            Keep::WhatIsCurrent => difference.reuse(outputs, plan),
         };
 
         let kept: Vec<&str> = reuse.outputs.iter().map(|output| output.path.as_str()).collect();
@@ -140,8 +154,8 @@ impl<'a> CheckRunner<'a> {
     async fn set_up(&mut self, plan: &Plan) -> Result<Option<SetupFailure>> {
         let (slot, mut ready) = (self.slot().await, self.ready.take().expect("a commit is checked out"));
         let role = if self.code == Code::Base { Role::TrustedSetup } else { Role::Check };
-        let site = Site { checkout: &ready.checkout, commit: &ready.manifest.commit, slot: &slot };
-        let failure = self.cx.set_up(plan, site, role).await?;
+        let target = Target { checkout: &ready.checkout, commit: &ready.manifest.commit, slot: &slot };
+        let failure = self.cx.set_up(plan, target, role).await?;
         if failure.is_none() {
             let paths = ready.checkout.untracked().await?;
             ready.manifest.outputs = self.examine(&ready.checkout, paths, plan).await?;
@@ -167,14 +181,14 @@ impl<'a> CheckRunner<'a> {
     /// Runs a check on the commit that was last prepared.
     pub async fn run(&mut self, step: &Step, options: Options<'_>) -> Result<Run> {
         let (slot, ready) = (self.slot().await, self.ready.take().expect("a commit is prepared"));
-        let site = Site { checkout: &ready.checkout, commit: &ready.manifest.commit, slot: &slot };
+        let target = Target { checkout: &ready.checkout, commit: &ready.manifest.commit, slot: &slot };
         let mut run = if step.kind == CheckKind::Lint {
-            self.cx.execute(step, site, Role::Check, Access::default(), options.label).await?
+            self.cx.execute(step, target, Role::Check, Access::default(), options.label).await?
         } else {
             let reports = Reports::prepare(&self.cx.shared.workspace, &slot.name)?;
             let mut access = reports.access();
             access.environment.insert("BIB_TESTS".into(), options.only.join(" ").into());
-            let mut run = self.cx.execute(step, site, Role::Check, access, options.label).await?;
+            let mut run = self.cx.execute(step, target, Role::Check, access, options.label).await?;
             let checkout = ready.checkout.path().to_owned();
             blocking(move || {
                 run.tests = reports.read(&checkout, &run.output());
@@ -187,9 +201,9 @@ impl<'a> CheckRunner<'a> {
             run.outcome = RunOutcome::Failed;
         }
 
-        let (head, edited) = tokio::join!(ready.checkout.head(), ready.checkout.differences_from(site.commit));
+        let (head, edited) = tokio::join!(ready.checkout.head(), ready.checkout.differences_from(target.commit));
         let (damage, is_usable) = match (head, edited) {
-            (Ok(head), Ok(_)) if head != *site.commit => (Some("moved HEAD".to_owned()), false),
+            (Ok(head), Ok(_)) if head != *target.commit => (Some("moved HEAD".to_owned()), false),
             (Ok(_), Ok(edited)) if edited.is_empty() => (None, true),
             (Ok(_), Ok(edited)) => {
                 let list = edited.iter().map(String::as_str).collect::<Vec<_>>().join(", ");

@@ -8,6 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{CheckKind, Globs};
+use crate::text;
 
 pub const SOURCE: &str = include_str!("projects.toml");
 
@@ -27,8 +28,11 @@ pub struct Table {
     /// A folder shows a sign if any of the sign's clues is there.
     pub signs: BTreeMap<String, Vec<Clue>>,
     pub paths: Paths,
+    /// The sign that a project's tests include those of the same language in its subfolders.
+    pub workspaces: BTreeMap<Language, String>,
     missing_tool: String,
     build_failure: String,
+    no_tests: String,
     languages: BTreeMap<Language, Vec<String>>,
 }
 
@@ -57,13 +61,6 @@ pub struct Toolchain {
     /// Set-up leaves files all over the tree, and builds none of them from the source.
     #[serde(default)]
     pub only_configures: bool,
-    /// Its tests include those of projects in the same language further down.
-    #[serde(default = "yes")]
-    pub covers_subfolders: bool,
-}
-
-fn yes() -> bool {
-    true
 }
 
 #[derive(Deserialize)]
@@ -117,6 +114,11 @@ impl Paths {
         self.discovered_tests.matches(path) || self.compiled_tests.matches(path)
     }
 
+    /// Whether the file holds tests or their data. Other code in a folder such as `spec` may be part of the product.
+    pub fn is_surely_for_tests(&self, path: &str) -> bool {
+        self.tests.matches(path) && (self.holds_tests(path) || TABLE.language_of(path).is_none())
+    }
+
     /// Whether the file says how the project is built or checked.
     pub fn is_build_file(&self, path: &str) -> bool {
         self.manifests.matches(path) || self.definitions.matches(path)
@@ -125,11 +127,15 @@ impl Paths {
 
 impl Table {
     pub fn says_tool_is_missing(&self, output: &str) -> bool {
-        pattern(&self.missing_tool).is_match(output)
+        text::pattern!(&TABLE.missing_tool).is_match(output)
     }
 
     pub fn says_build_failed(&self, output: &str) -> bool {
-        pattern(&self.build_failure).is_match(output)
+        text::pattern!(&TABLE.build_failure).is_match(output)
+    }
+
+    pub fn says_there_are_no_tests(&self, output: &str) -> bool {
+        text::pattern!(&TABLE.no_tests).is_match(output)
     }
 
     pub fn language_named(&self, name: &str) -> Option<Language> {
@@ -182,7 +188,7 @@ mod tests {
         let commands = TABLE.checks.values().flatten().chain(&TABLE.wrappers).map(|it| (&it.when, &it.unless));
         let conditions = commands.chain(TABLE.toolchains.iter().map(|it| (&it.when, &it.unless)));
         let signs = conditions.flat_map(|(when, unless)| when.iter().chain(unless));
-        for sign in signs.chain(clues().flat_map(|clue| &clue.unless)) {
+        for sign in signs.chain(TABLE.workspaces.values()).chain(clues().flat_map(|clue| &clue.unless)) {
             assert!(TABLE.signs.contains_key(sign), "{sign}");
         }
         for clue in clues() {

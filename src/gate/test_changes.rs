@@ -22,6 +22,8 @@ pub struct TestFile {
     /// Its test code.
     pub text: String,
     pub role: FileRole,
+    /// It declares more tests than it did.
+    pub adds_tests: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,8 +39,10 @@ pub struct TestChanges {
     pub files: Vec<TestFile>,
     /// What turns the base into the change without its fix.
     pub edits: BTreeMap<String, PathEdit>,
-    /// The `edits` include build files, which the tests may need, and which may be part of the fix.
+    /// The `edits` include build files, which the tests may need.
     pub includes_build_files: bool,
+    /// The `edits` include files that may be part of the fix, so tests that pass with them show nothing.
+    pub may_hold_fix: bool,
     /// Some tests cannot be taken apart from the fix, such as doctests and the tests of a new Rust module.
     pub has_inseparable_tests: bool,
 }
@@ -76,8 +80,11 @@ impl TestChanges {
                 changes.edits.insert(path.clone(), PathEdit::AsIn(head.clone()));
                 if file.kind != ChangeKind::Deleted {
                     let role = if TABLE.paths.holds_tests(&path) { FileRole::Tests } else { FileRole::Support };
-                    let text = if role == FileRole::Tests { text(head, &path)? } else { String::new() };
-                    changes.files.push(TestFile { path, text, role });
+                    let new = if role == FileRole::Tests { text(head, &path)? } else { String::new() };
+                    let adds_tests =
+                        declared_tests(&new) > 0 && declared_tests(&new) > declared_tests(&text(base, &path)?);
+                    changes.may_hold_fix |= !TABLE.paths.is_surely_for_tests(&path);
+                    changes.files.push(TestFile { path, text: new, role, adds_tests });
                 }
             } else if plan.is_defined_by(&path) || plan.installs_from(&path) {
                 changes.includes_build_files |=
@@ -88,6 +95,7 @@ impl TestChanges {
             }
         }
         if changes.includes_build_files {
+            changes.may_hold_fix = true;
             changes.edits.extend(build_files.into_iter().map(|path| (path, PathEdit::AsIn(head.clone()))));
         }
         history.added_text(Some(base), head, &mut |path, line| {
@@ -107,7 +115,9 @@ impl TestChanges {
             Some(mixed) => {
                 self.edits.insert(path.into(), PathEdit::Write(mixed.into()));
                 if !tests.is_empty() {
-                    self.files.push(TestFile { path: path.into(), text: tests, role: FileRole::InlineTests });
+                    let role = if declared_tests(&tests) > 0 { FileRole::InlineTests } else { FileRole::Support };
+                    let adds_tests = declared_tests(&tests) > declared_tests(old);
+                    self.files.push(TestFile { path: path.into(), text: tests, role, adds_tests });
                 }
             }
             None => self.has_inseparable_tests = true,
@@ -116,6 +126,17 @@ impl TestChanges {
 
     pub fn kind(&self) -> Tests {
         if self.edits.is_empty() && !self.has_inseparable_tests { Tests::Untouched } else { Tests::Edited }
+    }
+
+    /// The changed files that hold tests, or all of them if none does.
+    pub fn subjects(&self) -> Vec<&TestFile> {
+        let with_tests: Vec<_> = self.files.iter().filter(|file| file.role != FileRole::Support).collect();
+        if with_tests.is_empty() { self.files.iter().collect() } else { with_tests }
+    }
+
+    /// Which of these tests the changed files spell out.
+    pub fn mentioned<'a>(&self, tests: impl Iterator<Item = &'a TestName> + Clone) -> BTreeSet<&'a TestName> {
+        self.subjects().iter().flat_map(|file| file.mentioned(tests.clone())).collect()
     }
 
     /// `all_paths` are the change's files, and `results` those of a whole run on it.
@@ -158,6 +179,13 @@ impl TestFile {
             Some(letters(name.title())).is_some_and(|title| !title.is_empty() && own.contains(&title))
         })
     }
+}
+
+fn declared_tests(code: &str) -> usize {
+    let declaration = pattern!(
+        r"(?m-u)^\s*((async )?def test|func Test|#\[(\w+::)*(test|rstest)\b|(it|test)[( ][\x22'`]|@Test\b|(public )?function test)"
+    );
+    declaration.find_iter(code).count()
 }
 
 /// A manifest or lock file without the lines that state a package's own version.

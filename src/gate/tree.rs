@@ -56,9 +56,10 @@ impl Tree {
         Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     }
 
-    /// A hash of the names and contents of the `wanted` files.
-    pub fn hash(&self, wanted: impl Fn(&str) -> bool) -> String {
-        let chosen = self.files.iter().filter(|(path, _)| wanted(path));
+    /// A hash of the build and CI files, which say how the project is tested.
+    pub fn build_files(&self) -> String {
+        let chosen =
+            self.files.iter().filter(|(path, _)| TABLE.paths.is_build_file(path) || TABLE.paths.ci.matches(path));
         sha256_hex(chosen.map(|(path, id)| format!("{id} {path}\n")).collect::<String>())
     }
 

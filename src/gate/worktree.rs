@@ -1,6 +1,6 @@
 //! Gives an agent's worktree its own copy of the snapshot, so that the agent can run the checks at once.
 
-use super::context::{Context, Site};
+use super::context::{Context, Target};
 use super::outputs::Difference;
 use super::plan::{Plan, SetupFailure};
 use super::slots::Slot;
@@ -32,15 +32,14 @@ pub async fn set_up(
         worktree.remove_ignored().await?;
     }
     let snapshot = cx.shared.snapshots.open().await;
-    let mut difference = Difference { is_other_setup: true, is_other_path: true, ..Difference::default() };
-    if let Some(manifest) =
-        snapshot.manifest.as_ref().filter(|manifest| !manifest.outputs.is_empty() || !plan.setup.is_empty())
-        && let Ok(changed) = worktree.differences_from(&manifest.commit).await
-    {
-        (difference.changed, difference.is_other_setup) = (changed, !cx.is_set_up_for(manifest, plan));
-    }
-    let reuse = difference.reuse(snapshot.manifest.as_ref().map_or(&[], |manifest| &manifest.outputs), plan);
-    let has_hooks = snapshot.manifest.as_ref().is_some_and(|manifest| manifest.has_hooks);
+    let origin = snapshot.manifest.as_ref();
+    let changed = match origin {
+        Some(origin) => worktree.differences_from(&origin.commit).await.ok(),
+        None => None,
+    };
+    let difference = Difference { is_other_path: true, ..cx.difference_with(origin, plan, changed) };
+    let reuse = difference.reuse(origin.map_or(&[], |origin| &origin.outputs), plan);
+    let has_hooks = origin.is_some_and(|origin| origin.has_hooks);
 
     worktree.ignore(reuse.outputs.iter().map(|output| &output.path), &plan.leaves)?;
     if !reuse.outputs.is_empty() {
@@ -55,7 +54,7 @@ pub async fn set_up(
 
     let (commit, before) = tokio::try_join!(worktree.head(), worktree.untracked())?;
     let role = if usage == Usage::Unused { Role::TrustedSetup } else { Role::Check };
-    let failure = cx.set_up(plan, Site { checkout: worktree, commit: &commit, slot }, role).await?;
+    let failure = cx.set_up(plan, Target { checkout: worktree, commit: &commit, slot }, role).await?;
     let after = worktree.untracked().await?;
     // In an unused worktree, what was there before is from a set-up that was interrupted.
     worktree.ignore(after.iter().filter(|path| usage == Usage::Unused || !before.contains(*path)), &[])?;

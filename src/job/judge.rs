@@ -15,7 +15,7 @@ use crate::git::Inspection;
 use crate::model::{Approval, Attempt, CommitId, ReceiptStatus, Step, Task};
 
 impl Pipeline {
-    pub(super) async fn judge(&mut self, attempt: &Attempt) -> Result<Next, Halt> {
+    pub(super) async fn judge(&mut self, attempt: &Attempt, repairs_left: usize) -> Result<Next, Halt> {
         let desk = self.desk.clone();
         let (cx, events) = (&desk.cx, &desk.events);
         events.emit(Event::Phase(Phase::Checking));
@@ -48,9 +48,7 @@ impl Pipeline {
             _ if attempt.approval == Some(Approval::Partial) => {
                 return Ok(Next::Step(Step::Publish { commit: change.head }));
             }
-            Verdict::Doubtful(failure)
-                if !self.has_shown_doubts && self.repairs_left > 0 && attempt.approval.is_none() =>
-            {
+            Verdict::Doubtful(failure) if !self.has_shown_doubts && repairs_left > 0 => {
                 self.has_shown_doubts = true;
                 return Ok(Next::Setback(failure.into()));
             }

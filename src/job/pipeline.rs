@@ -33,8 +33,6 @@ pub struct Pipeline {
     pub(super) checks: Option<JobChecks>,
     /// How set-up failed in the author's worktree.
     pub(super) setup_failure: Option<SetupFailure>,
-    /// How many more times the agent may be sent back in this attempt.
-    pub(super) repairs_left: u32,
     /// The agent has been shown errors that block nothing, which happens once.
     pub(super) has_shown_doubts: bool,
 }
@@ -62,7 +60,6 @@ impl Pipeline {
     pub fn new(desk: Arc<Desk>, pull: Option<PullView>, slot: CancellationToken) -> Self {
         let (allowance, closing) = (Allowance::new(desk.cx.settings.timeout), tokio::task::JoinSet::new());
         Self {
-            repairs_left: desk.cx.settings.repair_rounds,
             desk,
             pull,
             slot,
@@ -184,10 +181,12 @@ impl Pipeline {
         let mut setbacks = Vec::new();
         loop {
             let attempt = self.attempt();
+            // Approving is the operator's act, and starts no agent.
+            let rounds = if attempt.approval.is_some() { 0 } else { self.desk.cx.settings.repair_rounds };
             let next = match attempt.step {
                 _ if attempt.task == Task::HandOver => Next::End(Outcome::HandedOver),
                 Step::Agent => self.consult(&attempt, setbacks.last()).await?,
-                Step::Gate => self.judge(&attempt).await?,
+                Step::Gate => self.judge(&attempt, (rounds as usize).saturating_sub(setbacks.len())).await?,
                 Step::Publish { commit } => {
                     self.dismiss_agents();
                     self.slot.cancel();
@@ -198,8 +197,6 @@ impl Pipeline {
                 Next::End(outcome) => return Ok(outcome),
                 Next::Step(step) => self.move_to(step, None)?,
                 Next::Setback(setback) => {
-                    // Approving is the operator's act, and starts no agent.
-                    let rounds = if attempt.approval.is_some() { 0 } else { self.desk.cx.settings.repair_rounds };
                     let Setback { failure, .. } = &setback;
                     match policy::respond(&setback, &setbacks, rounds) {
                         Response::Repair => self.desk.events.info(format!("back to the agent: {}", failure.summary)),
@@ -208,7 +205,6 @@ impl Pipeline {
                     }
                     self.move_to(Step::Agent, Some(setback.text()))?;
                     setbacks.push(setback);
-                    self.repairs_left = self.repairs_left.saturating_sub(1);
                 }
             }
         }

@@ -101,8 +101,10 @@ impl Evidence {
 pub enum CheckKind {
     Setup,
     Test,
-    /// A linter, a formatter, a type checker, or anything else that is known to run no tests.
+    /// A linter, a formatter or a type checker.
     Lint,
+    /// A test command that turned out to run no tests.
+    Other,
     /// A configured check whose name and command do not say what it is. It counts as a test.
     #[default]
     Unknown,

@@ -64,7 +64,7 @@ fn configured_set_up_that_fails_waits_for_the_base_to_be_mended() {
     let mended = world.github.maintainer().push(DEFAULT_BRANCH, "Mend it", &[("mended", "")]);
 
     bib.until("the pull request is open", || world.bib.job(issue)["status"] == "submitted");
-    assert_eq!((&world.bib.job(issue)["base"], &world.bib.job(issue)["tries"]), (&json!(mended), &json!(0)));
+    assert_eq!((&world.bib.job(issue)["base"], &world.bib.job(issue)["tries"]), (&json!(mended), &json!(1)));
 }
 
 #[test]

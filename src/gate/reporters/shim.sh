@@ -11,7 +11,11 @@ pattern="^($(printf %s "$names" | tr ' ' '|'))\$"
 case "$tool ${1:-}" in
 "cargo test")
   shift
-  case " $* " in *" --no-fail-fast "*) ;; *) set -- --no-fail-fast "$@" ;; esac
+  for word; do
+    shift
+    case $word in -q | --quiet | --no-fail-fast) ;; *) set -- "$@" "$word" ;; esac
+  done
+  set -- --no-fail-fast "$@"
   case " $* " in *" -- "*) set -- test "$@" $names ;; *) set -- test "$@" ${names:+--} $names ;; esac
   ;;
 "go test")

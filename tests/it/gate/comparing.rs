@@ -71,6 +71,30 @@ async fn a_failure_that_does_not_repeat_is_disclosed_and_not_sent_back() {
 }
 
 #[tokio::test]
+async fn a_test_that_passes_only_on_leftovers_is_not_flaky() {
+    let files = [("tests/a.sh", "test -d out || grep -q goodbye greeting.txt"), ("tests/b.sh", "mkdir -p out")];
+    failure(Project::new(&[&TAP[..], &files].concat(), json!({})).await.judge(1, "echo > greeting.txt").await);
+}
+
+#[tokio::test]
+async fn two_different_flaky_tests_cost_no_repair() {
+    let moody = |nth: u8| {
+        format!("grep -q hello greeting.txt || exit 0; echo >> $OUT/{nth}; test $(wc -l < $OUT/{nth}) -ne {nth}")
+    };
+    let (a, b) = (moody(1), moody(2));
+    let project = Project::new(&[&TAP[..], &[("tests/a.sh", &a), ("tests/b.sh", &b)]].concat(), json!({})).await;
+    assert_eq!(verified(project.judge(1, FIX).await).flaky, ["a", "b"]);
+}
+
+#[tokio::test]
+async fn an_old_failure_does_not_hide_another_part_of_the_command() {
+    let makefile = ("Makefile", "test: unit build\nunit:\n\t@sh tap.sh\nbuild:\n\t@grep -q goodbye greeting.txt\n");
+    let project = Project::new(&[&TAP[1..], &[makefile, ("tests/printer.sh", "false")]].concat(), json!({})).await;
+    let report = project.judge(1, "echo > greeting.txt").await;
+    assert!(matches!(report.verdict, Verdict::Doubtful(_)) && unverified(&report.evidence).is_some(), "{report:#?}");
+}
+
+#[tokio::test]
 async fn a_red_base_without_names_verifies_nothing_and_new_errors_are_shown() {
     let files = [("Makefile", "test:\n\t@sed s/^/error:\\ / greeting.txt; false\n")];
     let project = Project::new(&files, json!({})).await;

@@ -14,10 +14,10 @@ async fn each_kind_of_project_gets_its_own_commands() {
     let tests = ("tests/test_a.py", "def test_a(): pass");
     let linters = "[project]\n[tool.ruff]\n[tool.mypy]\nfiles = ['src']\n";
     let pinned = ("requirements-dev.txt", "pytest\nruff==0.5.0\nmypy==1.10\n");
-    let cases: [(Files, &[&str]); 21] = [
+    let cases: [(Files, &[&str]); 22] = [
         (&[("Cargo.toml", ""), clippy], &["cargo fetch", "cargo test", "cargo clippy --tests -- -D warnings"]),
         (
-            &[("Cargo.toml", ""), ("justfile", "test:\r\n  x\r\n"), ("sub/Cargo.toml", "")],
+            &[("Cargo.toml", "[workspace]"), ("justfile", "test:\r\n  x\r\n"), ("sub/Cargo.toml", "")],
             &["cargo fetch", "just test"],
         ),
         (&[scripts, ("package-lock.json", "")], &["npm ci", "npm test", "npm run lint", "npm run typecheck"]),
@@ -54,6 +54,10 @@ async fn each_kind_of_project_gets_its_own_commands() {
                 tests,
             ],
             &["venv", "install -e '.[tests]' --group test", "-m pytest"],
+        ),
+        (
+            &[("Cargo.toml", ""), ("tool/Cargo.toml", "")],
+            &["cargo fetch", "tool && cargo fetch", "cargo test", "tool && cargo test"],
         ),
         (&[("poetry.lock", ""), tests], &["venv", "poetry install", "-m pytest"]),
         (&[("tox.ini", "[testenv]\ndeps = pytest\n"), tests], &["tox -e py --notest", "tox -e py"]),
@@ -104,6 +108,19 @@ async fn a_test_target_that_only_runs_a_demo_verifies_nothing() {
     let project = Project::new(&[("Makefile", "test:\n\t@cat README.md\n"), MAKE[1], MAKE[2]], json!({})).await;
     assert!(project.checks(1).await.wants_recipe());
     assert!(unverified(&project.judge(1, "echo oops > README.md").await.evidence).is_some());
+}
+
+#[tokio::test]
+async fn a_project_without_tests_is_verified_only_by_its_first() {
+    let files = [("Cargo.toml", "[package]\nname = 'reef'\nedition = '2021'\n"), ("src/lib.rs", "")];
+    let project = Project::new(&files, json!({})).await;
+    let report = project.judge(1, "echo 'pub fn a() {}' > src/lib.rs").await;
+    assert!(unverified(&report.evidence).unwrap().contains("no tests"));
+    verified(project.judge(2, "echo '#[test] fn a() {}' > src/lib.rs").await);
+
+    let switched_off = "mkdir tests; printf '#![cfg(windows)]\\n#[test]\\nfn b() {}' > tests/off.rs";
+    let evidence = project.judge(2, switched_off).await.evidence;
+    assert!(evidence.proof != Some(issue_bot::model::Proof::TestsPassWithoutFix), "{evidence:#?}");
 }
 
 #[tokio::test]

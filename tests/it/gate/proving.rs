@@ -23,6 +23,7 @@ async fn the_proof_says_whether_the_new_tests_need_the_fix_with_and_without_name
             (with_test("true"), TestsPassWithoutFix),
             (format!("echo true >> tests/title.sh; {FIX}"), TestsPassWithoutFix),
             (FIX.into(), NoTestsChanged),
+            ("mkdir spec; touch spec/fix.go; echo 'test -f spec/fix.go' > tests/new.sh".into(), Inconclusive),
             ("echo '#[test] fn a() {}' > new_module.rs".into(), Inconclusive),
         ];
         for (issue, (change, proof)) in (2..).zip(changes) {

@@ -59,6 +59,12 @@ async fn what_set_up_builds_or_ties_to_its_folder_never_stands_in_for_the_change
 }
 
 #[tokio::test]
+async fn configured_set_up_need_not_work_on_top_of_itself() {
+    let checks = json!({ "setup": [step("install", "mkdir vendor; test ! -f vendor/a && touch vendor/a")], "always": [step("tests", "true")] });
+    verified(Project::new(&[], json!({ "checks": checks })).await.judge(1, FIX).await);
+}
+
+#[tokio::test]
 async fn agents_and_checks_see_the_tags() {
     let mut project = Project::new(&[], json!({ "verify": ["git", "describe"] })).await;
     project.advance("git tag -am Release v1.2.0; touch later").await;
@@ -71,7 +77,7 @@ async fn only_the_base_writes_what_the_next_check_finds() {
     let setup = step(
         "install",
         "mkdir -p node_modules $CARGO_HOME; test -f $CARGO_HOME/crate || echo download >> $OUT/runs
-         test -f $CARGO_HOME/crate || echo good | tee $CARGO_HOME/crate > node_modules/dep",
+         test -f $CARGO_HOME/crate || echo good > $CARGO_HOME/crate; cp $CARGO_HOME/crate node_modules/dep",
     );
     let tests = step(
         "tests",
