@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::baseline;
-use super::compare::{self, Comparison, Tests};
+use super::compare::{self, Comparison};
 use super::context::Context;
 use super::failure::{Failure, RedCheck};
 use super::plan::{Plan, SetupFailure, Step};
@@ -49,11 +49,9 @@ struct Judged<'a> {
 /// `base_failure` is how set-up failed on the base, if it did.
 pub async fn check(cx: &Context, plan: &Plan, head: &CommitId, base_failure: Option<SetupFailure>) -> Result<Report> {
     let mut evidence = survey(cx, plan, head).await?;
-    let test_changes = TestChanges::find(cx, plan, head).await?;
     let steps = plan.select(&evidence.changed_files);
     let has_baseline = base_failure.is_none();
-    let mut judge =
-        Judge { cx, plan, head, has_baseline, tests: test_changes.kind(), runner: CheckRunner::new(cx, Code::Change) };
+    let mut judge = Judge { cx, plan, head, has_baseline, runner: CheckRunner::new(cx, Code::Change) };
 
     // These come first, since a run on the base may need the checkout that the change is about to take.
     let mut base_runs = Vec::new();
@@ -87,6 +85,7 @@ pub async fn check(cx: &Context, plan: &Plan, head: &CommitId, base_failure: Opt
         let tested = all.iter().filter(|judged| judged.step.kind.counts_as_test());
         let tested: Vec<_> =
             tested.map(|it| Tested { step: it.step, on_base: &it.on_base, on_change: &it.run }).collect();
+        let test_changes = TestChanges::find(cx, plan, head).await?;
         proof::prove(cx, plan, &mut judge.runner, &test_changes, &tested, &mut evidence).await?;
     }
     Ok(Report { evidence, verdict })
@@ -97,7 +96,6 @@ struct Judge<'a> {
     plan: &'a Plan,
     head: &'a CommitId,
     has_baseline: bool,
-    tests: Tests,
     runner: CheckRunner<'a>,
 }
 
@@ -166,7 +164,7 @@ impl<'a> Judge<'a> {
     }
 
     fn compare(&self, step: &Step, on_base: &Run, run: &Run) -> Comparison {
-        let mut comparison = compare::compare(on_base, run, self.tests);
+        let mut comparison = compare::compare(on_base, run);
         if step.is_required() {
             comparison.outcome = match run.outcome {
                 RunOutcome::Passed => CheckOutcome::Passed,

@@ -10,7 +10,7 @@ use crate::text::{self, pattern};
 #[derive(Debug, PartialEq)]
 pub struct Comparison {
     pub outcome: CheckOutcome,
-    /// Tests that fail and did not on the base, or that a red run no longer reaches.
+    /// Tests that fail and did not on the base.
     pub broken: Vec<TestName>,
     pub old_failures: Vec<TestName>,
     /// These two passed on the base.
@@ -18,16 +18,9 @@ pub struct Comparison {
     pub removed: Vec<TestName>,
 }
 
-/// Whether the change edits any tests, which may explain why some are gone.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Tests {
-    Edited,
-    Untouched,
-}
-
-pub fn compare(base: &Run, change: &Run, tests: Tests) -> Comparison {
+pub fn compare(base: &Run, change: &Run) -> Comparison {
     let (before, after) = (&base.tests, &change.tests);
-    let (mut broken, old_failures): (Vec<_>, Vec<_>) =
+    let (broken, old_failures): (Vec<_>, Vec<_>) =
         after.failed().cloned().partition(|name| after.tally(name).failed > before.tally(name).failed);
     let (mut skipped, mut removed) = (Vec::new(), Vec::new());
     for (name, was) in before.tests.iter().filter(|(_, tally)| tally.passed > 0) {
@@ -39,9 +32,6 @@ pub fn compare(base: &Run, change: &Run, tests: Tests) -> Comparison {
         }
     }
     let lost_all = before.any_passed() && after.tests.is_empty();
-    if !change.passed() && tests == Tests::Untouched && broken.is_empty() && !lost_all {
-        broken.append(&mut removed);
-    }
     let is_worse = match (base.outcome, change.outcome) {
         (_, RunOutcome::Passed) | (RunOutcome::CouldNotRun, _) => false,
         (RunOutcome::Passed, _) => true,
@@ -138,7 +128,7 @@ pub mod tests {
             ((1, "a -b"), (1, "a -b -new"), Failed, "new"),
             ((1, "a -a"), (1, "-a -a"), Failed, "a"),
             ((1, "a -b"), (1, ""), Failed, ""),
-            ((1, "a -b c"), (1, "a -b"), Failed, "c"),
+            ((1, "a -b c"), (1, "a -b"), NoNewFailures, ""),
             ((1, "a -b"), (124, "a -b"), Failed, ""),
             ((0, "a"), (0, "-a"), Failed, "a"),
             ((0, "a"), (0, ""), Failed, ""),
@@ -150,14 +140,14 @@ pub mod tests {
             ((127, ""), (127, ""), CouldNotRun, ""),
         ];
         for (base, change, outcome, broken) in cases {
-            let found = compare(&run(base.0, base.1), &run(change.0, change.1), Tests::Untouched);
+            let found = compare(&run(base.0, base.1), &run(change.0, change.1));
             assert_eq!((found.outcome, names(&found.broken).as_str()), (outcome, broken), "{base:?} {change:?}");
         }
     }
 
     #[test]
     fn old_failures_and_skipped_and_removed_tests_are_named() {
-        let found = compare(&run(1, "a b c -d ~e"), &run(1, "a ~b -d ~e"), Tests::Edited);
+        let found = compare(&run(1, "a b c -d ~e"), &run(1, "a ~b -d ~e"));
         let lists = [&found.old_failures, &found.skipped, &found.removed].map(|list| names(list));
         assert_eq!((found.outcome, lists), (CheckOutcome::NoNewFailures, ["d", "b", "c"].map(String::from)));
     }

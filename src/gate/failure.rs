@@ -83,8 +83,7 @@ pub struct RedCheck<'a> {
 impl RedCheck<'_> {
     fn broken_tests(&self) -> String {
         list(self.comparison.broken.iter().enumerate().map(|(index, name)| {
-            let message =
-                if self.run.tests.has(name) { &self.run.tests.tally(name).message } else { "It did not run." };
+            let message = &self.run.tests.tally(name).message;
             let lines = message.lines().filter(|_| index < MAX_EXPLAINED).map(|line| format!("    {line}\n"));
             format!("- {name}\n{}", text::for_terminal(&lines.collect::<String>()))
         }))

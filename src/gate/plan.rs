@@ -8,6 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::table::{Language, TABLE};
+use crate::error::{Error, Owner};
 use crate::model::{Check, CheckKind, CheckRule, Checks, Globs, Period, Recipe, command_line};
 
 /// Where a command comes from.
@@ -110,6 +111,25 @@ pub struct SetupFailure {
     /// The part of its output that matters, without secrets.
     pub output: String,
     pub log: std::path::PathBuf,
+}
+
+impl SetupFailure {
+    /// The error that pauses bib, if the command is configured. Detected set-up that fails stops nothing.
+    pub fn pause(&self) -> Option<Error> {
+        if !self.step.is_required() {
+            return None;
+        }
+        let message = format!("set-up `{}` fails on the base branch ({})", self.step.line(), self.ending);
+        let mut error = Error::new(Owner::BaseBranch, message);
+        if !self.output.trim().is_empty() {
+            error = error.cause(self.output.trim());
+        }
+        Some(error.hint(format!(
+            "mend the base branch or `checks.setup`. If it needs a private registry, grant its files or variables \
+             under `allow.setup`. The whole output is in {}",
+            self.log.display()
+        )))
+    }
 }
 
 /// The set-up and the checks for work that starts from one commit.

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::compare::Tests;
 use super::context::Context;
 use super::plan::Plan;
 use super::results::{TestName, TestResults};
@@ -122,10 +121,6 @@ impl TestChanges {
             }
             None => self.has_inseparable_tests = true,
         }
-    }
-
-    pub fn kind(&self) -> Tests {
-        if self.edits.is_empty() && !self.has_inseparable_tests { Tests::Untouched } else { Tests::Edited }
     }
 
     /// The changed files that hold tests, or all of them if none does.

@@ -7,7 +7,7 @@ use super::pipeline::Pipeline;
 use super::policy::Setback;
 use crate::error::{Error, Owner, Result};
 use crate::event::{Event, Phase};
-use crate::gate::{JobChecks, Request, SetupFailure};
+use crate::gate::{JobChecks, Request, SetupFailure, Usage};
 use crate::model::{CommitId, ReceiptStatus, Task};
 
 /// How often a recipe that does not work goes back to its author.
@@ -51,7 +51,7 @@ impl Pipeline {
         let cache = desk.cx.gate.package_cache().await?;
         let set_up = async {
             match on_base {
-                Some(failure) if site.usage == crate::gate::Usage::Unused => Ok(Some(failure)),
+                Some(failure) if site.usage == Usage::Unused => Ok(Some(failure)),
                 _ => checks.set_up(&site.worktree, &cache, site.usage).await,
             }
         };
@@ -60,7 +60,7 @@ impl Pipeline {
         self.author = Some(author);
         if let Some(SetupFailure { step, log, .. }) = &failure {
             // In a used worktree the agent's own edits may be the cause, and only the agent can mend those.
-            if self.site().usage == crate::gate::Usage::Unused {
+            if self.site().usage == Usage::Unused {
                 self.pause_if_configured(failure.as_ref())?;
             }
             desk.events.warn(format!(

@@ -64,6 +64,9 @@ class WaitForUnittest:
 
 # pytest puts this in its report's name, so that two runs in one check do not share a file.
 os.environ["BIB_PYTHON_RUN"] = os.urandom(4).hex()
+if "PYTEST_CURRENT_TEST" in os.environ:
+    # A pytest that a test starts may be meant to fail. It loses bib's options, of which this is the last.
+    os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").rpartition("--maxfail=0")[2]
 sys.meta_path.insert(0, WaitForUnittest())
 
 # The installation's own `sitecustomize`, which this one hides, runs too.

@@ -96,7 +96,7 @@ fn go_json(log: &str, tests: &mut Collector) {
 
 /// `minitest -v`. Whatever a test prints comes between its name and its result.
 fn minitest(log: &str, tests: &mut Collector) {
-    if !log.contains("Run options: ") {
+    if !log.contains("# Running:") {
         return;
     }
     // A spec's number moves when one is added before it.
@@ -105,6 +105,9 @@ fn minitest(log: &str, tests: &mut Collector) {
     );
     for found in line.captures_iter(log) {
         tests.add([&found["class"], part(&found, "spec"), part(&found, "name")], status(&found["status"]), "");
+    }
+    if log.matches("# Running:").count() > pattern!(r"(?m)^[0-9]+ runs, ").find_iter(log).count() {
+        tests.add(["minitest"], Status::Failed, "The tests ended early.");
     }
 }
 

@@ -61,6 +61,7 @@ fn a_test_program_that_stops_early_has_failed() {
         let results = read("perl/t/a.t", tap.as_bytes());
         assert!(listing(&results).starts_with("FAILED t/a.t > (runs to its end)"), "{results:?}");
     }
+    assert!(read("a.log", b"# Running:\n\nA#test_b = 0.00 s = .\nA#test_c = ").any_failed());
 }
 
 proptest! {
