@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::Site;
+use crate::config::RepoAddress;
 use crate::error::{Error, Result};
 use crate::model::Secret;
 use crate::process::Command;
@@ -13,18 +13,19 @@ pub struct Found {
     pub source: &'static str,
 }
 
-pub async fn find(site: &Site) -> Result<Found> {
+pub async fn find(address: &RepoAddress) -> Result<Found> {
     let from_variable = |name: &&'static str| Some((std::env::var(name).ok()?, *name));
-    let mut found = site.token_variables.iter().filter_map(from_variable).find(|(value, _)| !value.trim().is_empty());
-    if found.is_none() && api_belongs_to_host(site) {
-        let gh = Command::new("gh").args(["auth", "token", "--hostname", &site.host]);
+    let mut found =
+        address.token_variables.iter().filter_map(from_variable).find(|(value, _)| !value.trim().is_empty());
+    if found.is_none() && api_belongs_to_host(address) {
+        let gh = Command::new("gh").args(["auth", "token", "--hostname", &address.host]);
         let output = gh.deadline(Duration::from_secs(30)).output().await;
         found = output.success().then(|| (String::from_utf8_lossy(&output.stdout).into_owned(), "gh auth token"));
     }
     let Some((value, source)) = found.filter(|(value, _)| !value.trim().is_empty()) else {
-        let variable = site.token_variables.first().unwrap_or(&"GH_TOKEN");
-        return Err(Error::setup(format!("found no GitHub token for {}", site.host))
-            .hint(format!("set `{variable}`, or run `gh auth login --hostname {}`", site.host)));
+        let variable = address.token_variables.first().unwrap_or(&"GH_TOKEN");
+        return Err(Error::setup(format!("found no GitHub token for {}", address.host))
+            .hint(format!("set `{variable}`, or run `gh auth login --hostname {}`", address.host)));
     };
     let value = value.trim();
     if !value.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -35,7 +36,7 @@ pub async fn find(site: &Site) -> Result<Found> {
 }
 
 /// A stored login is for one host, and must not follow an overridden API address elsewhere.
-fn api_belongs_to_host(site: &Site) -> bool {
-    let api = site.rest.authority();
-    [api, api.trim_start_matches("api.")].iter().any(|host| host.eq_ignore_ascii_case(&site.host))
+fn api_belongs_to_host(address: &RepoAddress) -> bool {
+    let api = address.rest.authority();
+    [api, api.trim_start_matches("api.")].iter().any(|host| host.eq_ignore_ascii_case(&address.host))
 }

@@ -1,4 +1,4 @@
-//! The one error type. Every failure has an [`Owner`], which decides what it costs and who must act.
+//! The one error type. Every failure has an [`ErrorKind`], which decides what it costs and who must act.
 
 use std::fmt;
 
@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Who a failure belongs to. `job::policy` turns this into consequences.
+/// What a failure is caused by. `job::conclusion` turns this into consequences.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum ErrorKind {
     /// The agent's result was no good. Costs an attempt.
     Work,
     /// GitHub, the network or the disk. Costs nothing and is waited out.
@@ -26,7 +26,7 @@ pub enum Owner {
 /// What failed, why, and what to do next.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct Error {
-    pub owner: Owner,
+    pub kind: ErrorKind,
     pub message: String,
     /// Outermost first.
     pub causes: Vec<String>,
@@ -34,24 +34,24 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn new(owner: Owner, message: impl Into<String>) -> Self {
-        Self { owner, message: message.into(), causes: Vec::new(), hint: None }
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), causes: Vec::new(), hint: None }
     }
 
     pub fn work(message: impl Into<String>) -> Self {
-        Self::new(Owner::Work, message)
+        Self::new(ErrorKind::Work, message)
     }
 
     pub fn outside(message: impl Into<String>) -> Self {
-        Self::new(Owner::Outside, message)
+        Self::new(ErrorKind::Outside, message)
     }
 
     pub fn setup(message: impl Into<String>) -> Self {
-        Self::new(Owner::Setup, message)
+        Self::new(ErrorKind::Setup, message)
     }
 
     pub fn issue(message: impl Into<String>) -> Self {
-        Self::new(Owner::Issue, message)
+        Self::new(ErrorKind::Issue, message)
     }
 
     pub fn cause(mut self, cause: impl fmt::Display) -> Self {
@@ -64,8 +64,8 @@ impl Error {
         self
     }
 
-    pub fn owned_by(mut self, owner: Owner) -> Self {
-        self.owner = owner;
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
         self
     }
 
@@ -98,7 +98,7 @@ impl From<std::io::Error> for Error {
 }
 
 pub trait Context<T> {
-    /// Says what was being done when a step failed, keeping the failure's owner.
+    /// Says what was being done when a step failed, keeping the failure's kind.
     fn context<M: Into<String>>(self, message: impl FnOnce() -> M) -> Result<T>;
 }
 

@@ -26,7 +26,7 @@ pub struct Trust {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum VouchStatus {
     Vouched,
     Unvouched,
     /// A stranger changed the text after the latest vouch.
@@ -136,14 +136,14 @@ impl Trust {
         command.map(|comment| comment.created_at).max(self.vouched_by_label_at(thread)).max(named_at)
     }
 
-    pub fn standing(&self, thread: &Thread, named_at: Option<Timestamp>) -> Standing {
+    pub fn vouch_status(&self, thread: &Thread, named_at: Option<Timestamp>) -> VouchStatus {
         if self.reads_everyone {
-            return Standing::Vouched;
+            return VouchStatus::Vouched;
         }
         let authored = Some(thread.opened.at).filter(|_| self.is_writer(thread.opened.by.as_ref()));
-        let Some(vouched) = self.latest_vouch(thread, named_at).max(authored) else { return Standing::Unvouched };
+        let Some(vouched) = self.latest_vouch(thread, named_at).max(authored) else { return VouchStatus::Unvouched };
         let undoes_it = |edit: &Act| edit.at >= vouched && !self.is_writer(edit.by.as_ref());
-        if thread.edits.iter().any(undoes_it) { Standing::Edited } else { Standing::Vouched }
+        if thread.edits.iter().any(undoes_it) { VouchStatus::Edited } else { VouchStatus::Vouched }
     }
 
     /// Whether an agent may read it with no vouch. On a pull request there are no vouches.

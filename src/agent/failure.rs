@@ -7,24 +7,24 @@ use jiff::civil::{Date, Time};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use regex::Regex;
 
-use crate::error::Owner;
+use crate::error::ErrorKind;
 
-/// The owner of an error in reply to a prompt. [`Owner::Setup`] means the login.
-pub fn owner(error: &acp::Error, now: &ZonedDateTime) -> Owner {
+/// The kind of an error in reply to a prompt. [`ErrorKind::Setup`] means the login.
+pub fn kind(error: &acp::Error, now: &ZonedDateTime) -> ErrorKind {
     static BAD_LOGIN: LazyLock<Regex> = LazyLock::new(|| {
         let phrases = r"authentication[_ ](error|failed)|unauthorized|\b401\b|(invalid|incorrect) (x-)?api[- ]key";
         Regex::new(&format!("(?i-u){phrases}|api key (is )?(not valid|invalid|missing)")).unwrap()
     });
     let text = describe(error);
     let stated = error.data.as_ref().and_then(|data| data["resetsAt"].as_str()?.parse().ok());
-    let waiting = Owner::ModelService { resets_at: stated.or_else(|| reset_in(&text, now)) };
+    let waiting = ErrorKind::ModelService { resets_at: stated.or_else(|| reset_in(&text, now)) };
     match i32::from(error.code) {
-        -32000 | 401 => Owner::Setup,
+        -32000 | 401 => ErrorKind::Setup,
         -32003 | 429 => waiting,
         // Gemini passes on the HTTP status, and the others call nearly everything an internal error.
-        -32603 | 400..=599 if BAD_LOGIN.is_match(&text) => Owner::Setup,
+        -32603 | 400..=599 if BAD_LOGIN.is_match(&text) => ErrorKind::Setup,
         -32603 | 400..=599 => waiting,
-        _ => Owner::Work,
+        _ => ErrorKind::Work,
     }
 }
 
@@ -87,8 +87,8 @@ mod tests {
 
     #[test]
     fn each_form_of_failure_finds_its_owner() {
-        let waiting = Owner::ModelService { resets_at: None };
-        let until = Owner::ModelService { resets_at: "2027-01-01T00:00:00Z".parse().ok() };
+        let waiting = ErrorKind::ModelService { resets_at: None };
+        let until = ErrorKind::ModelService { resets_at: "2027-01-01T00:00:00Z".parse().ok() };
         for (code, message, data, expected) in [
             (-32003, "You've hit your usage limit.", None, waiting),
             (-32003, "Quota exceeded", Some(json!({"resetsAt": "2027-01-01T00:00:00.000Z"})), until),
@@ -97,13 +97,13 @@ mod tests {
             (-32603, "Credit balance is too low", Some(json!({"errorKind": "billing_error"})), waiting),
             (429, "Rate limit exceeded.", None, waiting),
             (500, "Internal", None, waiting),
-            (-32000, "Authentication required", None, Owner::Setup),
-            (401, "Request had invalid credentials", None, Owner::Setup),
-            (400, "API key not valid. Please pass a valid API key.", None, Owner::Setup),
-            (-32603, "Internal error: invalid x-api-key", None, Owner::Setup),
-            (-32700, "Parse error", None, Owner::Work),
+            (-32000, "Authentication required", None, ErrorKind::Setup),
+            (401, "Request had invalid credentials", None, ErrorKind::Setup),
+            (400, "API key not valid. Please pass a valid API key.", None, ErrorKind::Setup),
+            (-32603, "Internal error: invalid x-api-key", None, ErrorKind::Setup),
+            (-32700, "Parse error", None, ErrorKind::Work),
         ] {
-            assert_eq!(owner(&acp::Error::new(code, message).data(data), &now()), expected, "{code} {message}");
+            assert_eq!(kind(&acp::Error::new(code, message).data(data), &now()), expected, "{code} {message}");
         }
     }
 

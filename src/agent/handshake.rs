@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::choices::{Choices, Setting};
 use super::connection::{Connection, Fault};
 use super::{Agent, Launch, failure};
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::SessionId;
 
 /// Starting may include a download.
@@ -138,11 +138,11 @@ impl Handshake<'_> {
         if let Fault::Refused(refusal) = &fault
             && matches!(i32::from(refusal.code), -32003 | 429 | 500..=599)
         {
-            return error.owned_by(failure::owner(refusal, &jiff::ZonedDateTime::now()));
+            return error.with_kind(failure::kind(refusal, &jiff::ZonedDateTime::now()));
         }
         // An agent that has worked before has met the network or the machine, not a wrong setting.
-        let owner = if self.agent.has_started() { Owner::Outside } else { Owner::Setup };
-        error.owned_by(owner).hint(format!(
+        let kind = if self.agent.has_started() { ErrorKind::Outside } else { ErrorKind::Setup };
+        error.with_kind(kind).hint(format!(
             "check that `{}` starts an ACP agent; if it needs files or variables that the sandbox withholds, name \
              them in `allow` or `agent.environment`",
             self.launch.secrets.mask(&self.agent.command.join(" "))

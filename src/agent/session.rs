@@ -15,7 +15,7 @@ use super::home::Home;
 use super::listener::Turn;
 use super::table::Profile;
 use super::{Agent, Meter, failure};
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Receipt, SessionId};
 use crate::text;
 
@@ -120,10 +120,10 @@ impl Session {
     fn failed(&self, fault: &Fault) -> Error {
         let name = &self.name;
         let error = match fault {
-            Fault::Refused(refusal) => match failure::owner(refusal, &ZonedDateTime::now()) {
-                Owner::Setup => Error::setup(format!("{name} is not logged in")).hint(self.profile.login_hint),
-                Owner::Work => Error::work(format!("{name} could not finish its turn")),
-                waiting => model_failed(name).owned_by(waiting),
+            Fault::Refused(refusal) => match failure::kind(refusal, &ZonedDateTime::now()) {
+                ErrorKind::Setup => Error::setup(format!("{name} is not logged in")).hint(self.profile.login_hint),
+                ErrorKind::Work => Error::work(format!("{name} could not finish its turn")),
+                waiting => model_failed(name).with_kind(waiting),
             },
             Fault::Silent(_) => Error::work(format!("{name} stalled"))
                 .hint("raise `stall_timeout` if the project's commands are quiet for longer"),
@@ -134,7 +134,10 @@ impl Session {
 }
 
 fn model_failed(name: &str) -> Error {
-    Error::new(Owner::ModelService { resets_at: None }, format!("{name}'s model service is failing or out of quota"))
+    Error::new(
+        ErrorKind::ModelService { resets_at: None },
+        format!("{name}'s model service is failing or out of quota"),
+    )
 }
 
 fn judge(name: &str, response: &PromptResponse, turn: Turn) -> Result<Reply> {
@@ -144,7 +147,9 @@ fn judge(name: &str, response: &PromptResponse, turn: Turn) -> Result<Reply> {
         // With a receipt, the failure was overcome, or was a helper's.
         StopReason::EndTurn if turn.model_failed && receipt.is_err() => {
             let resets_at = failure::reset_in(&turn.last_words, &ZonedDateTime::now());
-            Err(model_failed(name).owned_by(Owner::ModelService { resets_at }).cause(text::cut(&turn.last_words, 1000)))
+            Err(model_failed(name)
+                .with_kind(ErrorKind::ModelService { resets_at })
+                .cause(text::cut(&turn.last_words, 1000)))
         }
         StopReason::EndTurn if !turn.had_output => {
             Err(model_failed(name).cause("the turn ended with no output at all"))

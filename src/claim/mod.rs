@@ -7,12 +7,12 @@
 //! A resumed attempt, or a round on a pull request, uses its earlier comment again. That comment's id says
 //! nothing about who came first, so such a claim wins only once it stands alone, and displaces no winner.
 
-mod board;
+mod claims;
 mod wording;
 
 use std::time::Duration;
 
-pub use board::{Board, Posted};
+pub use claims::{Claims, Posted};
 use jiff::Timestamp;
 pub use wording::comment;
 

@@ -9,8 +9,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
 use super::pauses;
-use crate::daemon::{Daemon, Done, Extent, Notifier, Place, Purpose};
-use crate::error::{Error, Owner, Result};
+use crate::daemon::{Daemon, Done, Notifier, Purpose, RepoConfig, RunMode};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Events;
 use crate::model::Directive;
 use crate::ui::{self, Controls, Style, Ui};
@@ -27,18 +27,18 @@ struct Console {
 
 /// Runs the daemon, after carrying out `first`.
 pub async fn serve(
-    place: &Place,
+    config: &RepoConfig,
     purpose: Purpose,
-    extent: Extent,
+    mode: RunMode,
     first: Option<Directive>,
     style: Style,
 ) -> Result<Option<Done>> {
     let (quit, (directives, received)) = (CancellationToken::new(), unbounded_channel());
     watch_signals(quit.clone(), style == Style::Json)?;
     let (ui, notifier) = (Ui::start(style, Controls { directives, quit: quit.clone() })?, Notifier::default());
-    let events = pauses::relay(notifier.attach(place, ui.events()));
+    let events = pauses::relay(notifier.attach(config, ui.events()));
     let console = Console { ui, events, quit };
-    let done = console.serve(place, purpose, extent, first, received).await;
+    let done = console.serve(config, purpose, mode, first, received).await;
     notifier.finish().await;
     console.ui.finish().await;
     done
@@ -47,17 +47,17 @@ pub async fn serve(
 impl Console {
     async fn serve(
         &self,
-        place: &Place,
+        config: &RepoConfig,
         purpose: Purpose,
-        extent: Extent,
+        mode: RunMode,
         first: Option<Directive>,
         directives: UnboundedReceiver<Directive>,
     ) -> Result<Option<Done>> {
         let waits = ExponentialBuilder::new().with_max_delay(Duration::from_secs(60)).without_max_times();
         let ready = async {
-            let mut daemon = (|| Daemon::start(place, purpose, &self.events))
+            let mut daemon = (|| Daemon::start(config, purpose, &self.events))
                 .retry(waits)
-                .when(|error: &Error| error.owner == Owner::Outside && extent == Extent::Forever)
+                .when(|error: &Error| error.kind == ErrorKind::Outside && mode == RunMode::Forever)
                 .notify(|error, _| self.events.warn(format!("{error}; bib will try again")))
                 .await?;
             self.ui.show_jobs(&daemon.context().store);
@@ -67,7 +67,7 @@ impl Console {
             Ok::<_, Error>(daemon)
         };
         match self.quit.run_until_cancelled(ready).await {
-            Some(daemon) => daemon?.run(extent, directives, &self.quit).await,
+            Some(daemon) => daemon?.run(mode, directives, &self.quit).await,
             None => Ok(None),
         }
     }

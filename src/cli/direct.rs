@@ -10,7 +10,7 @@ use super::args::Flags;
 use super::console::serve;
 use super::run;
 use super::show::saved_job;
-use crate::daemon::{Daemon, Extent, Place, Purpose};
+use crate::daemon::{Daemon, Purpose, RepoConfig, RunMode};
 use crate::error::{Error, Result};
 use crate::model::{Directive, IssueNumber, Status};
 use crate::state::{Answer, FORMAT, Inbox, Lock, Store};
@@ -20,18 +20,18 @@ use crate::ui::{self, Style};
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-pub async fn retry(place: &Place, directive: Directive, extent: Extent, flags: &Flags) -> Result<ExitCode> {
-    if hand_over(place, &directive, flags.json).await? {
+pub async fn retry(config: &RepoConfig, directive: Directive, mode: RunMode, flags: &Flags) -> Result<ExitCode> {
+    if hand_over(config, &directive, flags.json).await? {
         return Ok(ExitCode::SUCCESS);
     }
-    run::run(place, extent, Some(directive), flags).await
+    run::run(config, mode, Some(directive), flags).await
 }
 
-pub async fn approve(place: &Place, directive: Directive, flags: &Flags) -> Result<ExitCode> {
-    if hand_over(place, &directive, flags.json).await? {
+pub async fn approve(config: &RepoConfig, directive: Directive, flags: &Flags) -> Result<ExitCode> {
+    if hand_over(config, &directive, flags.json).await? {
         return Ok(ExitCode::SUCCESS);
     }
-    let done = serve(place, Purpose::Publish, Extent::Once, Some(directive), Style::choose(flags.json, true)).await?;
+    let done = serve(config, Purpose::Publish, RunMode::Once, Some(directive), Style::choose(flags.json, true)).await?;
     let code = run::print_outcome(done.as_ref(), flags)?;
     match done.map(|done| done.job).filter(|job| ![Status::Submitted, Status::Waiting].contains(&job.progress.status)) {
         Some(job) => Err(Error::issue(format!("#{} was not published", job.number()))
@@ -41,29 +41,29 @@ pub async fn approve(place: &Place, directive: Directive, flags: &Flags) -> Resu
     }
 }
 
-pub async fn discard(place: &Place, issue: IssueNumber, yes: bool, json: bool) -> Result<()> {
-    let job = saved_job(&place.last_workspace()?, issue)?;
+pub async fn discard(config: &RepoConfig, issue: IssueNumber, yes: bool, json: bool) -> Result<()> {
+    let job = saved_job(&config.last_workspace()?, issue)?;
     let title = text::cut(&job.issue.title, 60);
     if !yes && !ui::confirm(&format!("Delete the worktree and the unpublished commits of #{issue} ({title})?"))? {
         return Err(Error::issue("nothing was discarded"));
     }
     let directive = Directive::Discard { issue };
-    if hand_over(place, &directive, json).await? {
+    if hand_over(config, &directive, json).await? {
         return Ok(());
     }
     let progress = ui::progress("discarding");
-    let done = Daemon::start(place, Purpose::Discard, &ui::warnings()).await?.direct(directive).await?;
+    let done = Daemon::start(config, Purpose::Discard, &ui::warnings()).await?.direct(directive).await?;
     crate::git::finish_deleting().await;
     drop(progress);
     say(&done, json)
 }
 
-pub async fn gc(place: &Place, json: bool) -> Result<()> {
-    if hand_over(place, &Directive::Collect, json).await? {
+pub async fn gc(config: &RepoConfig, json: bool) -> Result<()> {
+    if hand_over(config, &Directive::Collect, json).await? {
         return Ok(());
     }
     let progress = ui::progress("tidying");
-    let done = place.collect(&ui::warnings()).await?;
+    let done = config.collect(&ui::warnings()).await?;
     crate::git::finish_deleting().await;
     drop(progress);
     say(&done, json)
@@ -74,8 +74,8 @@ fn say(done: &str, json: bool) -> Result<()> {
 }
 
 /// Returns whether a running daemon carried the directive out.
-async fn hand_over(place: &Place, directive: &Directive, json: bool) -> Result<bool> {
-    let workspace = place.last_workspace()?;
+async fn hand_over(config: &RepoConfig, directive: &Directive, json: bool) -> Result<bool> {
+    let workspace = config.last_workspace()?;
     let store = Store::new(&workspace);
     let is_held = || Ok::<_, Error>(Lock::try_take(&workspace)?.is_none());
     // The Go bib takes no requests.

@@ -23,7 +23,7 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 
 use crate::config::{Settings, Workspace};
-use crate::daemon::{Extent, Place};
+use crate::daemon::{RepoConfig, RunMode};
 use crate::error::{Error, Result};
 use crate::git::Checkout;
 use crate::model::{Directive, IssueNumber};
@@ -59,34 +59,34 @@ async fn dispatch(Cli { command, at, flags }: Cli) -> Result<ExitCode> {
             at.repository.unwrap_or_default()
         ));
     }
-    let (json, extent) = (flags.json, if flags.once { Extent::Once } else { Extent::Forever });
+    let (json, mode) = (flags.json, if flags.once { RunMode::Once } else { RunMode::Forever });
     match command.unwrap_or(Command::Run(at)) {
-        Command::Run(at) => return run::run(&place(&flags, &at).await?, extent, None, &flags).await,
-        Command::Once(at) => return run::run(&place_or_issue(&flags, at).await?, Extent::Once, None, &flags).await,
-        Command::Doctor(at) => return doctor::run(flags.settings(), place(&flags, &at).await, json).await,
+        Command::Run(at) => return run::run(&config(&flags, &at).await?, mode, None, &flags).await,
+        Command::Once(at) => return run::run(&place_or_issue(&flags, at).await?, RunMode::Once, None, &flags).await,
+        Command::Doctor(at) => return doctor::run(flags.settings(), config(&flags, &at).await, json).await,
         Command::Retry { at, fresh } => {
-            let place = place_or_issue(&flags, at).await?;
-            let issue = place.settings.issue;
+            let config = place_or_issue(&flags, at).await?;
+            let issue = config.settings.issue;
             if fresh && issue.is_none() {
                 wrong_usage("`--fresh` needs `--issue N`");
             }
-            return direct::retry(&place, Directive::Retry { issue, fresh }, extent, &flags).await;
+            return direct::retry(&config, Directive::Retry { issue, fresh }, mode, &flags).await;
         }
         Command::Approve { of, partial } => {
-            let (place, issue) = one_issue(&flags, of).await?;
-            return direct::approve(&place, Directive::Approve { issue, partial }, &flags).await;
+            let (config, issue) = one_issue(&flags, of).await?;
+            return direct::approve(&config, Directive::Approve { issue, partial }, &flags).await;
         }
         Command::Discard { of, yes } => {
-            let (place, issue) = one_issue(&flags, of).await?;
-            direct::discard(&place, issue, yes, json).await?;
+            let (config, issue) = one_issue(&flags, of).await?;
+            direct::discard(&config, issue, yes, json).await?;
         }
-        Command::Gc(at) => direct::gc(&place(&flags, &at).await?, json).await?,
-        Command::Queue { at, all } => queue::run(&place(&flags, &at).await?, all, json).await?,
+        Command::Gc(at) => direct::gc(&config(&flags, &at).await?, json).await?,
+        Command::Queue { at, all } => queue::run(&config(&flags, &at).await?, all, json).await?,
         Command::Status(at) => {
-            let place = place(&flags, &at).await?;
-            status::run(&place.last_workspace()?, place.settings.issue.filter(|_| place.is_addressed), json)?;
+            let config = config(&flags, &at).await?;
+            status::run(&config.last_workspace()?, config.settings.issue.filter(|_| config.is_addressed), json)?;
         }
-        Command::Report(at) => report::run(&place(&flags, &at).await?.last_workspace()?, json)?,
+        Command::Report(at) => report::run(&config(&flags, &at).await?.last_workspace()?, json)?,
         Command::Show(of) => {
             saved_job(&flags, of).await.and_then(|(workspace, issue)| show::run(&workspace, issue, json))?
         }
@@ -96,9 +96,9 @@ async fn dispatch(Cli { command, at, flags }: Cli) -> Result<ExitCode> {
             logs::run(&workspace, issue, follow, json).await?;
         }
         Command::Apply(of) => {
-            let (place, issue) = one_issue(&flags, of).await?;
-            let workspace = place.last_workspace()?;
-            apply::run(&workspace, issue, &place.checkout.map_or_else(|| Checkout::discover(".".as_ref()), Ok)?)
+            let (config, issue) = one_issue(&flags, of).await?;
+            let workspace = config.last_workspace()?;
+            apply::run(&workspace, issue, &config.checkout.map_or_else(|| Checkout::discover(".".as_ref()), Ok)?)
                 .await?;
         }
         Command::Completions { shell } => manual::completions(shell)?,
@@ -120,12 +120,12 @@ fn misspelled_command(word: &str) -> Option<String> {
     distances.min().filter(|(distance, name)| *distance <= name.len().div_ceil(3)).map(|(_, name)| name.to_owned())
 }
 
-async fn place(flags: &Flags, at: &Repository) -> Result<Place> {
+async fn config(flags: &Flags, at: &Repository) -> Result<RepoConfig> {
     let settings = flags.settings()?;
     if at.repository.is_some() && settings.remote.is_some() {
         wrong_usage("a repository cannot be given with a `--config` file that names one; leave one of them out");
     }
-    Place::find(settings, flags.config.as_deref(), at.repository.as_deref()).await
+    RepoConfig::find(settings, flags.config.as_deref(), at.repository.as_deref()).await
 }
 
 fn number(word: &str) -> Option<IssueNumber> {
@@ -133,30 +133,30 @@ fn number(word: &str) -> Option<IssueNumber> {
 }
 
 /// Other commands take an issue's number, so people write `bib retry 123` too.
-async fn place_or_issue(flags: &Flags, at: Repository) -> Result<Place> {
+async fn place_or_issue(flags: &Flags, at: Repository) -> Result<RepoConfig> {
     match at.repository.clone().filter(|word| number(word).is_some() && !Path::new(word).exists()) {
         Some(address) => Ok(one_issue(flags, OneIssue { address, repository: None }).await?.0),
-        None => place(flags, &at).await,
+        None => config(flags, &at).await,
     }
 }
 
 /// The place, narrowed to the issue that the command names.
-async fn one_issue(flags: &Flags, OneIssue { address, repository }: OneIssue) -> Result<(Place, IssueNumber)> {
+async fn one_issue(flags: &Flags, OneIssue { address, repository }: OneIssue) -> Result<(RepoConfig, IssueNumber)> {
     let number = number(&address);
     if number.is_none() && (repository.is_some() || !address.contains('/')) {
         wrong_usage(&format!("`{address}` is not an issue's number"));
     }
-    let mut place =
-        place(flags, &Repository { repository: if number.is_some() { repository } else { Some(address.clone()) } })
+    let mut config =
+        config(flags, &Repository { repository: if number.is_some() { repository } else { Some(address.clone()) } })
             .await?;
-    let issue = number.or(place.settings.issue.filter(|_| place.is_addressed));
+    let issue = number.or(config.settings.issue.filter(|_| config.is_addressed));
     let issue =
         issue.unwrap_or_else(|| wrong_usage(&format!("`{address}` names no issue; write it like `OWNER/REPO#123`")));
-    place.settings.issue = Some(issue);
-    Ok((place, issue))
+    config.settings.issue = Some(issue);
+    Ok((config, issue))
 }
 
 async fn saved_job(flags: &Flags, of: OneIssue) -> Result<(Workspace, IssueNumber)> {
-    let (place, issue) = one_issue(flags, of).await?;
-    Ok((place.last_workspace()?, issue))
+    let (config, issue) = one_issue(flags, of).await?;
+    Ok((config.last_workspace()?, issue))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::daemon::{Connection, Place};
+use crate::daemon::{Connection, RepoConfig};
 use crate::error::Result;
 use crate::event::Events;
 use crate::model::IssueNumber;
@@ -19,30 +19,30 @@ struct Row {
     reason: String,
 }
 
-pub async fn run(place: &Place, all: bool, json: bool) -> Result<()> {
+pub async fn run(config: &RepoConfig, all: bool, json: bool) -> Result<()> {
     let (notes, progress) = (ui::warnings(), ui::progress("reading the issues"));
-    let reader = reader(place, &notes).await?;
+    let reader = reader(config, &notes).await?;
     let (repo, from_fork) = (reader.rules.repo().clone(), reader.rules.from_fork);
     let Listing { issues, open_pulls } = Queue::list(reader, all).await?;
     drop(progress);
 
     let cap =
-        Some(place.settings.max_open_pulls).filter(|cap| *cap > 0 && place.settings.issue.is_none() && !from_fork);
-    let mut room = cap.map_or(usize::MAX, |cap| cap.saturating_sub(open_pulls));
+        Some(config.settings.max_open_pulls).filter(|cap| *cap > 0 && config.settings.issue.is_none() && !from_fork);
+    let mut capacity = cap.map_or(usize::MAX, |cap| cap.saturating_sub(open_pulls));
     let mut row = |Listed { issue, title, verdict }| {
         let (eligible, reason) = match verdict {
-            Err(pass) => (false, pass.to_string()),
-            Ok((task, rank)) if rank.adds_a_pull() && room == 0 => {
+            Err(skip) => (false, skip.to_string()),
+            Ok((task, rank)) if rank.adds_a_pull() && capacity == 0 => {
                 (true, format!("{task}, once fewer of bib's pull requests are open"))
             }
             Ok((task, rank)) => {
-                room -= usize::from(rank.adds_a_pull());
+                capacity -= usize::from(rank.adds_a_pull());
                 (true, format!("{task} ({rank})"))
             }
         };
         Row { issue, title, eligible, reason }
     };
-    let passed = issues.iter().filter(|listed| listed.verdict.is_err()).count();
+    let skipped = issues.iter().filter(|listed| listed.verdict.is_err()).count();
     let rows: Vec<_> = issues.into_iter().map(&mut row).filter(|row| all || row.eligible).collect();
 
     if json {
@@ -56,7 +56,7 @@ pub async fn run(place: &Place, all: bool, json: bool) -> Result<()> {
         true => notes.info("No issue is ready."),
         false => ui::print(&ui::table(&["issue", "verdict", "title", "reason"], rows.iter().map(cells)))?,
     }
-    if !all && passed > 0 {
+    if !all && skipped > 0 {
         notes.info("`--all` also lists the other issues, and why each is passed over.");
     }
     if let Some(first) = rows.iter().find(|row| row.eligible && from_fork) {
@@ -69,10 +69,10 @@ pub async fn run(place: &Place, all: bool, json: bool) -> Result<()> {
     Ok(())
 }
 
-async fn reader(place: &Place, events: &Events) -> Result<Reader> {
-    let connection = Connection::open(place, events).await?;
+async fn reader(config: &RepoConfig, events: &Events) -> Result<Reader> {
+    let connection = Connection::open(config, events).await?;
     connection.repository.obstacle.clone().map_or(Ok(()), Err)?;
-    let mut reader = connection.reader(place, events)?;
+    let mut reader = connection.reader(config, events)?;
     // A contributor names the issue that they choose, and so vouches for it.
     let rules = Arc::make_mut(&mut reader.rules);
     rules.trust.reads_everyone |= rules.from_fork;

@@ -8,7 +8,7 @@ use crate::model::{IssueNumber, Job, PullNumber, PullState, Status, Usage};
 use crate::state::Store;
 use crate::text;
 use crate::ui::words::{self, Clock};
-use crate::ui::{self, Page, Stage, Standing};
+use crate::ui::{self, JobSummary, Page, Stage};
 
 const TITLE_CHARS: usize = 60;
 
@@ -53,7 +53,7 @@ impl Report {
             report.issues += 1;
             report.spent += spent;
             report.set_aside += job.progress.superseded.len();
-            report.waiting += usize::from(Standing::of(&job, clock).stage == Stage::Waiting);
+            report.waiting += usize::from(JobSummary::of(&job, clock).stage == Stage::Waiting);
             match job.pull.as_ref().map(|pull| (pull.number, pull.state)) {
                 Some((pull, PullState::Merged)) => {
                     report.merged_pulls.push(Merged {

@@ -6,16 +6,16 @@ use serde_json::json;
 
 use super::args::Flags;
 use super::console::serve;
-use crate::daemon::{Done, Extent, Place, Purpose};
+use crate::daemon::{Done, Purpose, RepoConfig, RunMode};
 use crate::error::Result;
 use crate::model::Directive;
 use crate::ui::{self, Style};
 
 const NO_PULL_REQUEST: u8 = 3;
 
-pub async fn run(place: &Place, extent: Extent, first: Option<Directive>, flags: &Flags) -> Result<ExitCode> {
-    let done = serve(place, Purpose::Work, extent, first, Style::choose(flags.json, flags.plain)).await?;
-    if extent == Extent::Once { print_outcome(done.as_ref(), flags) } else { Ok(ExitCode::SUCCESS) }
+pub async fn run(config: &RepoConfig, mode: RunMode, first: Option<Directive>, flags: &Flags) -> Result<ExitCode> {
+    let done = serve(config, Purpose::Work, mode, first, Style::choose(flags.json, flags.plain)).await?;
+    if mode == RunMode::Once { print_outcome(done.as_ref(), flags) } else { Ok(ExitCode::SUCCESS) }
 }
 
 /// Prints the line of JSON that says how one piece of work went, and returns the exit code for it.

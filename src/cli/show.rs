@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::{CheckOutcome, Evidence, HoldReason, IssueNumber, Job, Receipt, ReceiptStatus, Status};
 use crate::state::Store;
 use crate::ui::words::{self, Clock};
-use crate::ui::{self, Page, Standing};
+use crate::ui::{self, JobSummary, Page};
 
 /// The job as `bib status` has it, and what lies beside it on disk.
 #[derive(Serialize)]
@@ -73,7 +73,7 @@ fn render(shown: &Shown, clock: &Clock) -> Page {
 
 fn facts(shown: &Shown, clock: &Clock) -> String {
     let job = shown.job;
-    let Standing { stage, note } = Standing::of(job, clock);
+    let JobSummary { stage, note } = JobSummary::of(job, clock);
     let spent = format!("{} in {}", words::usage(job.usage()), words::count(job.turns.len(), "turn"));
     let facts = [
         ("state", Some(format!("{stage}: {note}"))),

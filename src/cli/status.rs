@@ -9,7 +9,7 @@ use crate::model::{IssueNumber, Job};
 use crate::state::{Identity, Store};
 use crate::text;
 use crate::ui::words::{self, Clock};
-use crate::ui::{self, Page, Stage, Standing};
+use crate::ui::{self, JobSummary, Page, Stage};
 
 /// Finished jobs pile up without end, and would scroll the others off the screen.
 const DONE_SHOWN: usize = 20;
@@ -55,16 +55,16 @@ fn print_json(store: &Store, identity: &Identity, only: Option<IssueNumber>) -> 
 
 fn table(jobs: impl Iterator<Item = Job>, clock: &Clock) -> String {
     let mut rows: Vec<_> =
-        jobs.map(|job| (Standing::of(&job, clock), job.number(), job.usage(), job.issue.title)).collect();
+        jobs.map(|job| (JobSummary::of(&job, clock), job.number(), job.usage(), job.issue.title)).collect();
     if rows.is_empty() {
         return "No jobs. `bib queue` shows what bib would work on.".into();
     }
-    rows.sort_by_key(|(standing, issue, ..)| (standing.stage, Reverse(*issue)));
-    let unfinished = rows.partition_point(|(standing, ..)| standing.stage != Stage::Done);
+    rows.sort_by_key(|(summary, issue, ..)| (summary.stage, Reverse(*issue)));
+    let unfinished = rows.partition_point(|(summary, ..)| summary.stage != Stage::Done);
     let left_out = rows.len().saturating_sub(unfinished + DONE_SHOWN);
     rows.truncate(unfinished + DONE_SHOWN);
 
-    let cells = rows.into_iter().map(|(Standing { stage, note }, issue, usage, title)| {
+    let cells = rows.into_iter().map(|(JobSummary { stage, note }, issue, usage, title)| {
         let title = text::cut(&title, TITLE_CHARS).into_owned();
         vec![format!("#{issue}"), stage.to_string(), title, note, words::dollars(usage.usd)]
     });

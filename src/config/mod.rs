@@ -1,19 +1,19 @@
 //! Settings, and the repository and workspace that they describe.
 
+mod address;
 mod file;
 mod paths;
 mod remote;
 mod settings;
 mod shape;
-mod site;
 mod target;
 #[cfg(test)]
 mod tests;
 mod validate;
 mod workspace;
 
+pub use address::{RepoAddress, Transport};
 pub use settings::*;
-pub use site::{Site, Transport};
 pub use target::Target;
 pub use workspace::Workspace;
 

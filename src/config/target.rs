@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
+use super::address::{GITHUB, api_address, home_named, home_of_api};
 use super::remote::{Remote, is_path, without_credentials};
-use super::site::{GITHUB, api_address, home_named, home_of_api};
 use super::{Env, Transport, variable};
 use crate::error::{Context, Error, Result};
 use crate::model::{IssueNumber, RepoName};

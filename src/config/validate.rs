@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::address::{api_address, home_named};
 use super::remote::Remote;
-use super::site::{api_address, home_named};
 use super::{AgentSettings, Budget, Check, Checks, Period, Settings, Workspace};
 use crate::error::{Error, Result};
 

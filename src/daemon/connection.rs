@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Place;
+use super::RepoConfig;
 use crate::config::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Events;
@@ -29,9 +29,9 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(place: &Place, events: &Events) -> Result<Self> {
-        let Place { settings, site, .. } = place;
-        let github = Arc::new(GitHub::new(site, settings.github.app.as_ref(), events)?);
+    pub async fn open(config: &RepoConfig, events: &Events) -> Result<Self> {
+        let RepoConfig { settings, address, .. } = config;
+        let github = Arc::new(GitHub::new(address, settings.github.app.as_ref(), events)?);
         // Asked for together to save a round trip, though only one that can push has a use for the writers.
         let (repository, writers) = tokio::try_join!(github.repository(), async { Ok(github.writers().await) })?;
         let writers = if repository.can_push == Some(false) { None } else { Some(writers?) };
@@ -46,26 +46,26 @@ impl Connection {
             ));
         }
 
-        let mut folder = place.folder_for(&base)?;
-        let follows_default = settings.branch.is_none() && !place.has_own_workspace();
+        let mut folder = config.folder_for(&base)?;
+        let follows_default = settings.branch.is_none() && !config.has_own_workspace();
         if follows_default
-            && let Some(seen) = LastSeen::read(&Workspace::root()?, &site.remote)
+            && let Some(seen) = LastSeen::read(&Workspace::root()?, &address.remote)
             // A renamed branch keeps its workspace, and the unfinished work in it.
             && (seen.branch == base || !github.has_branch(&seen.branch).await?)
         {
             folder = seen.folder;
         }
-        let workspace = place.workspace_named(&folder)?;
+        let workspace = config.workspace_named(&folder)?;
         let seen = follows_default.then(|| LastSeen { branch: base.clone(), folder });
         Ok(Self { started_at: github.now(), github, repository, writers, base, workspace, seen })
     }
 
-    pub fn reader(&self, place: &Place, events: &Events) -> Result<Reader> {
+    pub fn reader(&self, config: &RepoConfig, events: &Events) -> Result<Reader> {
         let store = Store::new(&self.workspace);
         let rules = Rules {
-            settings: Arc::new(place.settings.clone()),
-            trust: Rules::trust(&place.settings, &self.repository, self.writers.clone()),
-            names: [self.repository.name.clone(), place.site.repo.clone()],
+            settings: Arc::new(config.settings.clone()),
+            trust: Rules::trust(&config.settings, &self.repository, self.writers.clone()),
+            names: [self.repository.name.clone(), config.address.repo.clone()],
             base: self.base.clone(),
             since: store.identity()?.and_then(|identity| identity.since).unwrap_or(self.started_at),
             started_at: self.started_at,
@@ -77,16 +77,16 @@ impl Connection {
     /// The account commits where git knows nobody. An app always commits as itself.
     pub async fn mirror(
         &self,
-        place: &Place,
+        config: &RepoConfig,
         workspace: &Workspace,
         sandbox: &Sandbox,
         events: &Events,
     ) -> Result<Mirror> {
-        let (login, host) = (&self.repository.viewer, place.site.host.split(':').next().unwrap_or_default());
+        let (login, host) = (&self.repository.viewer, config.address.host.split(':').next().unwrap_or_default());
         let id = self.repository.viewer_id.map(|id| format!("{id}+")).unwrap_or_default();
         let author = Author { name: login.to_string(), email: format!("{id}{login}@users.noreply.{host}") };
-        let seed = place.checkout.as_ref();
-        Mirror::open(workspace, &place.site, &self.base, seed, sandbox, author, login.is_app(), events).await
+        let seed = config.checkout.as_ref();
+        Mirror::open(workspace, &config.address, &self.base, seed, sandbox, author, login.is_app(), events).await
     }
 
     pub fn cannot_push(&self) -> Error {

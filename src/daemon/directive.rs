@@ -41,7 +41,7 @@ impl Daemon {
             Directive::Stop { issue } => {
                 let running =
                     self.running.get(&issue).ok_or_else(|| Error::issue(format!("#{issue} is not running")))?;
-                running.reins.stop.cancel();
+                running.handle.stop.cancel();
                 Ok(format!("stopping #{issue}"))
             }
             Directive::Collect => {
@@ -90,12 +90,12 @@ impl Daemon {
 
     /// Puts the issue first, and returns its work.
     async fn hurry(&mut self, issue: IssueNumber) -> Result<Option<job::Order>> {
-        let reading = self.queue.hurry(issue).await?;
-        if let Verdict::Pass(pass) = &reading.verdict {
-            return Err(Error::issue(format!("#{issue} cannot start: {pass}")));
+        let snapshot = self.queue.hurry(issue).await?;
+        if let Verdict::Skip(skip) = &snapshot.verdict {
+            return Err(Error::issue(format!("#{issue} cannot start: {skip}")));
         }
-        self.brakes.release();
-        self.settle(reading).await
+        self.breaker.release();
+        self.record_snapshot(snapshot).await
     }
 
     async fn retry(&mut self, issue: IssueNumber, fresh: bool) -> Result<String> {
@@ -124,7 +124,7 @@ impl Daemon {
         }
         // Naming the issue vouches for it.
         job.progress.named_at = Some(now);
-        self.brakes.release();
+        self.breaker.release();
         self.record(job, if fresh { "the operator started it afresh" } else { "the operator retried it" })?;
         Ok(match left_open {
             Some(url) => format!("#{issue} starts over on a new branch; {url} stays open until you close it"),
@@ -149,7 +149,7 @@ impl Daemon {
             self.queue.look_at_now(job.number());
             retried.push(format!("#{}", job.number()));
         }
-        self.brakes.release();
+        self.breaker.release();
         if retried.is_empty() {
             return Err(Error::issue("there is no pending or blocked job to retry")
                 .hint("`bib status` lists the jobs, and `bib queue` what is next"));
@@ -236,7 +236,7 @@ impl Daemon {
             return Err(Error::issue(format!("there is no job for #{issue}")).hint("see `bib status`"));
         }
         if let Some(running) = self.running.get(&issue) {
-            running.reins.stop.cancel();
+            running.handle.stop.cancel();
             self.wait_for(issue).await?;
         }
         let mut job =
@@ -253,8 +253,8 @@ impl Daemon {
         self.record(job, "the operator discarded the work")?;
         if self.check_idle(issue).is_ok() {
             let told = async {
-                let reading = self.queue.hurry(issue).await?;
-                self.settle(reading).await
+                let snapshot = self.queue.hurry(issue).await?;
+                self.record_snapshot(snapshot).await
             };
             if let Err(error) = told.await {
                 self.cx.events.warn(format!("GitHub will be told later: {error}"));

@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::run::{Daemon, Done, Extent, Running};
-use crate::error::{Error, Owner, Result};
+use super::run::{Daemon, Done, RunMode, Running};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Queued};
-use crate::job::{self, Desk, Order, Reins};
+use crate::job::{self, ActiveJob, Order, WorkerHandle};
 use crate::model::{IssueNumber, Job, Status, Write};
-use crate::queue::{Pass, Reading, Room, Verdict};
+use crate::queue::{Capacity, IssueSnapshot, SkipReason, Verdict};
 
 pub const MIN_FREE_BYTES: u64 = 1_000_000_000;
 const UPCOMING_SHOWN: usize = 30;
@@ -21,7 +21,7 @@ pub struct Said {
     is_idle: bool,
     upcoming: Vec<Queued>,
     unvouched: Option<(usize, Timestamp)>,
-    pass: Option<Pass>,
+    skip: Option<SkipReason>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -41,23 +41,23 @@ impl Daemon {
         // What becomes of the work that `once` has done is for the next run to read.
         self.done.iter().for_each(|done| self.queue.defer(done.job.number()));
         loop {
-            let readings = self.queue.read_changed().await?;
-            if readings.is_empty() {
+            let snapshots = self.queue.read_changed().await?;
+            if snapshots.is_empty() {
                 break;
             }
-            for reading in readings {
-                self.settle_or_defer(reading).await?;
+            for snapshot in snapshots {
+                self.record_or_defer(snapshot).await?;
             }
         }
         if self.done.is_some() {
             return Ok(());
         }
         self.fill().await?;
-        let pause = self.room().map_or_else(Some, |room| self.holding_back(room));
+        let pause = self.capacity().map_or_else(Some, |capacity| self.holding_back(capacity));
         // Waiting for reviewers is a way of being idle. Any other pause keeps `once` from doing its job.
-        let is_capped = self.room().is_ok_and(|room| room.pulls == 0);
+        let is_capped = self.capacity().is_ok_and(|capacity| capacity.pulls == 0);
         if let Some(Pause { reason, until }) = pause.as_ref().filter(|_| !is_capped)
-            && self.extent == Extent::Once
+            && self.mode == RunMode::Once
             && self.running.is_empty()
         {
             let until = until.map(|until| format!(", until {until:.0}")).unwrap_or_default();
@@ -69,15 +69,15 @@ impl Daemon {
 
     async fn fill(&mut self) -> Result<()> {
         for bolder in 0.. {
-            let Some(room) = self.room().ok().filter(|room| room.slots > 0) else { break };
-            let head = self.queue.read_head(room, bolder).await?;
+            let Some(capacity) = self.capacity().ok().filter(|capacity| capacity.slots > 0) else { break };
+            let head = self.queue.read_head(capacity, bolder).await?;
             if head.is_empty() {
                 break;
             }
-            for reading in head {
-                let rank = self.queue.rank(reading.issue);
-                let order = self.settle_or_defer(reading).await?;
-                let fits = self.room().ok().zip(rank).is_some_and(|(room, rank)| room.admits(rank));
+            for snapshot in head {
+                let rank = self.queue.rank(snapshot.issue);
+                let order = self.record_or_defer(snapshot).await?;
+                let fits = self.capacity().ok().zip(rank).is_some_and(|(capacity, rank)| capacity.admits(rank));
                 order.into_iter().filter(|_| fits).for_each(|order| self.begin(order, true));
             }
         }
@@ -85,11 +85,11 @@ impl Daemon {
     }
 
     /// One issue's trouble must not hold up the rest.
-    async fn settle_or_defer(&mut self, reading: Reading) -> Result<Option<Order>> {
-        let issue = reading.issue;
-        self.settle(reading).await.or_else(|error| {
+    async fn record_or_defer(&mut self, snapshot: IssueSnapshot) -> Result<Option<Order>> {
+        let issue = snapshot.issue;
+        self.record_snapshot(snapshot).await.or_else(|error| {
             self.queue.defer(issue);
-            if error.owner == Owner::Setup || self.extent == Extent::Once {
+            if error.kind == ErrorKind::Setup || self.mode == RunMode::Once {
                 return Err(error);
             }
             self.cx.events.about(issue).warn(format!("{error}; bib will try again"));
@@ -97,10 +97,10 @@ impl Daemon {
         })
     }
 
-    fn room(&self) -> Result<Room, Pause> {
+    fn capacity(&self) -> Result<Capacity, Pause> {
         let (cx, now) = (&self.cx, self.cx.github.now());
         let for_now = |reason: &str| Pause { reason: reason.into(), until: None };
-        self.brakes.pause(now).cloned().or(cx.spending.dollar_limit(now)).map(Pause::from).map_or(Ok(()), Err)?;
+        self.breaker.pause(now).cloned().or(cx.spending.dollar_limit(now)).map(Pause::from).map_or(Ok(()), Err)?;
         if cx.store.free_space().is_ok_and(|free| free < MIN_FREE_BYTES) {
             return Err(for_now("less than 1 GB of disk is free; `bib gc` frees some"));
         }
@@ -108,20 +108,20 @@ impl Daemon {
             return Err(for_now("GitHub allows 500 writes an hour, and the rest are kept for work under way"));
         }
         let uncounted =
-            self.running.values().filter(|it| it.is_new_attempt && it.reins.ahead.borrow().is_none()).count();
+            self.running.values().filter(|it| it.is_new_attempt && it.handle.ahead.borrow().is_none()).count();
         let attempts = cx.spending.attempts_left(now).unwrap_or(0).saturating_sub(uncounted);
 
-        let slots = match self.extent {
-            Extent::Forever => {
+        let slots = match self.mode {
+            RunMode::Forever => {
                 cx.settings.jobs.saturating_sub(self.running.values().filter(|it| it.holds_slot).count())
             }
-            Extent::Once => usize::from(self.done.is_none() && self.running.values().all(Running::is_outvoted)),
+            RunMode::Once => usize::from(self.done.is_none() && self.running.values().all(Running::is_outvoted)),
         };
         let pulls = match cx.settings.max_open_pulls {
             cap if cap == 0 || cx.settings.issue.is_some() => usize::MAX,
             cap => cap.saturating_sub(self.open_pulls()),
         };
-        Ok(Room { slots, attempts, pulls })
+        Ok(Capacity { slots, attempts, pulls })
     }
 
     /// Attempts under way count, since each may end in one.
@@ -132,21 +132,21 @@ impl Daemon {
     }
 
     /// What keeps a free slot from the issues that wait, if anything.
-    fn holding_back(&self, room: Room) -> Option<Pause> {
-        if room.slots == 0 || (self.queue.is_scanned() && self.queue.upcoming(1).is_empty()) {
+    fn holding_back(&self, capacity: Capacity) -> Option<Pause> {
+        if capacity.slots == 0 || (self.queue.is_scanned() && self.queue.upcoming(1).is_empty()) {
             return None;
         }
         let cap = self.cx.settings.max_open_pulls;
         let reason = format!(
             "new issues wait for reviewers: {cap} of bib's pull requests are open or under way (`--max-open-pulls`)"
         );
-        let capped = (room.pulls == 0).then_some(Pause { reason, until: None });
+        let capped = (capacity.pulls == 0).then_some(Pause { reason, until: None });
         capped.or_else(|| self.cx.spending.attempts_left(self.cx.github.now()).err().map(Pause::from))
     }
 
     /// Brings the disk and GitHub in line with a reading. Returns its work, if that can begin as it stands.
-    pub(super) async fn settle(&mut self, reading: Reading) -> Result<Option<Order>> {
-        let Reading { issue, saved, mut job, thread, pull, verdict, reactions } = reading;
+    pub(super) async fn record_snapshot(&mut self, snapshot: IssueSnapshot) -> Result<Option<Order>> {
+        let IssueSnapshot { issue, saved, mut job, thread, pull, verdict, reactions } = snapshot;
         let (cx, rules) = (self.cx.clone(), self.queue.reader().rules.clone());
         if saved.is_none() {
             cx.store.job_or_set_aside(issue, &cx.events)?;
@@ -155,8 +155,8 @@ impl Daemon {
             cx.save(job)?;
             self.note_change(saved.as_ref(), job);
         }
-        if let Verdict::Pass(pass) = &verdict {
-            self.explain(issue, pass)?;
+        if let Verdict::Skip(skip) = &verdict {
+            self.explain(issue, skip)?;
         }
         let Some(thread) = thread else { return Ok(None) };
 
@@ -167,21 +167,21 @@ impl Daemon {
         let has_backlog = job.as_ref().is_some_and(Job::has_undelivered_writes);
         if job.is_some() || !reactions.is_empty() {
             let stand_in = || Job::new(thread.issue.clone(), thread.branch.clone());
-            let desk = Desk::new(&cx, &rules, job.clone().unwrap_or_else(stand_in), thread.clone());
-            desk.catch_up().await?;
+            let active = ActiveJob::new(&cx, &rules, job.clone().unwrap_or_else(stand_in), thread.clone());
+            active.catch_up().await?;
             for reaction in &reactions {
-                desk.send_now(reaction).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
+                active.send_now(reaction).await.unwrap_or_else(|error| active.events.warn(error.to_string()));
             }
-            job = job.map(|_| desk.job());
-            if let (Some(job), Verdict::Pass(pass)) = (&job, &verdict)
-                && !matches!(pass, Pass::Claimed { .. })
+            job = job.map(|_| active.job());
+            if let (Some(job), Verdict::Skip(skip)) = (&job, &verdict)
+                && !matches!(skip, SkipReason::Claimed { .. })
             {
-                desk.mirror_labels().await;
+                active.mirror_labels().await;
                 let head = rules.own_pull(job, &thread).map(|pull| &pull.head);
                 match job::remove_if_finished(&cx, job, head).await {
-                    Ok(true) => desk.events.info("removed the worktree, since the job is over"),
+                    Ok(true) => active.events.info("removed the worktree, since the job is over"),
                     Ok(false) => {}
-                    Err(error) => desk.events.warn(format!("could not remove the worktree: {error}")),
+                    Err(error) => active.events.warn(format!("could not remove the worktree: {error}")),
                 }
             }
         }
@@ -200,22 +200,22 @@ impl Daemon {
             self.cx.events.about(job.number()).info(format!("pull request {}: {url}", pull.state));
         }
         // Finding the pull request whose reply was lost is a piece of work.
-        if was_unfinished && self.extent == Extent::Once && self.running.is_empty() && self.done.is_none() {
+        if was_unfinished && self.mode == RunMode::Once && self.running.is_empty() && self.done.is_none() {
             self.done = Some(Done { job: job.clone(), published: job.open_pull().is_some() });
         }
     }
 
     /// Says why an issue is passed over, where the operator has named it or the reason is trouble.
-    fn explain(&mut self, issue: IssueNumber, pass: &Pass) -> Result<()> {
+    fn explain(&mut self, issue: IssueNumber, skip: &SkipReason) -> Result<()> {
         let (events, is_named) = (self.cx.events.about(issue), self.cx.settings.issue == Some(issue));
-        match pass {
-            Pass::Gone if is_named => return Err(self.queue.reader().no_such(issue)),
-            Pass::Unknown { cause, .. } if is_named && self.extent == Extent::Once => {
+        match skip {
+            SkipReason::Gone if is_named => return Err(self.queue.reader().no_such(issue)),
+            SkipReason::Unknown { cause, .. } if is_named && self.mode == RunMode::Once => {
                 return Err(Error::outside(cause));
             }
-            Pass::Unknown { cause, .. } => events.warn(format!("passed over for now: {cause}")),
-            _ if is_named && self.done.is_none() && self.said.pass.replace(pass.clone()).as_ref() != Some(pass) => {
-                events.info(format!("nothing to do: {pass}"));
+            SkipReason::Unknown { cause, .. } => events.warn(format!("passed over for now: {cause}")),
+            _ if is_named && self.done.is_none() && self.said.skip.replace(skip.clone()).as_ref() != Some(skip) => {
+                events.info(format!("nothing to do: {skip}"));
             }
             _ => {}
         }
@@ -224,11 +224,11 @@ impl Daemon {
 
     pub(super) fn begin(&mut self, order: Order, holds_slot: bool) {
         let issue = order.job.number();
-        let reins = Reins { shutdown: self.shutdown.clone(), ..Reins::default() };
+        let handle = WorkerHandle { shutdown: self.shutdown.clone(), ..WorkerHandle::default() };
         let (adds_a_pull, is_new_attempt) = (order.adds_a_pull(), order.is_new_attempt());
         self.queue.hand_out(issue);
-        self.running.insert(issue, Running { reins: reins.clone(), holds_slot, adds_a_pull, is_new_attempt });
-        self.workers.spawn(job::work(self.cx.clone(), order, reins));
+        self.running.insert(issue, Running { handle: handle.clone(), holds_slot, adds_a_pull, is_new_attempt });
+        self.workers.spawn(job::work(self.cx.clone(), order, handle));
     }
 
     fn report(&mut self, pause: Option<Pause>) {
@@ -256,7 +256,7 @@ impl Daemon {
         if now < since + REMIND_OF_VOUCHES_AFTER {
             return;
         }
-        let count = self.queue.passed().filter(|(_, pass)| pass.wants_vouch()).count();
+        let count = self.queue.skipped().filter(|(_, skip)| skip.wants_vouch()).count();
         if count > told {
             self.said.unvouched = Some((count, now));
             self.cx.events.info(format!(

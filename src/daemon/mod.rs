@@ -2,18 +2,18 @@
 //!
 //! The daemon alone decides what runs. Workers own their jobs while they run, and report back.
 
-mod brakes;
+mod circuit_breaker;
 mod connection;
 mod directive;
 mod dispatch;
 mod notify;
-mod place;
+mod repo_config;
 mod run;
 mod startup;
 
 pub use connection::Connection;
 pub use dispatch::MIN_FREE_BYTES;
 pub use notify::Notifier;
-pub use place::Place;
-pub use run::{Daemon, Done, Extent};
+pub use repo_config::RepoConfig;
+pub use run::{Daemon, Done, RunMode};
 pub use startup::Purpose;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
-use super::Place;
+use super::RepoConfig;
 use crate::event::{Event, Events};
 use crate::process::Command;
 
@@ -21,12 +21,12 @@ pub struct Notifier {
 
 impl Notifier {
     /// Adds the command, if there is one, to the readers of `events`.
-    pub fn attach(&self, place: &Place, events: Events) -> Events {
-        let Some((program, arguments)) = place.settings.notify.split_first() else { return events };
+    pub fn attach(&self, config: &RepoConfig, events: Events) -> Events {
+        let Some((program, arguments)) = config.settings.notify.split_first() else { return events };
         let (program, arguments, running, log) =
             (program.clone(), arguments.to_vec(), self.running.clone(), events.clone());
         // The present name is known only once GitHub has answered, and a pause may come before that.
-        let (repo, configured) = (OnceLock::new(), place.site.repo.clone());
+        let (repo, configured) = (OnceLock::new(), config.address.repo.clone());
         events.with_reader(move |issue, event| {
             if let Event::Started { repo: name, .. } = event {
                 repo.get_or_init(|| name.clone());

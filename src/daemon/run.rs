@@ -10,12 +10,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::brakes::{Brakes, wait_after};
+use super::circuit_breaker::{CircuitBreaker, wait_after};
 use super::dispatch::Said;
 use crate::claim;
-use crate::error::{Error, Owner, Result};
-use crate::github::Patience;
-use crate::job::{self, Context, Ending, Reins, Report, Terms};
+use crate::error::{Error, ErrorKind, Result};
+use crate::github::RetryPolicy;
+use crate::job::{self, Context, Ending, Report, Terms, WorkerHandle};
 use crate::model::{CommentId, CommitId, Directive, IssueNumber, Job, Status};
 use crate::queue::Queue;
 use crate::state::Lock;
@@ -24,13 +24,13 @@ const INBOX_EVERY: Duration = Duration::from_millis(500);
 const SAVE_QUEUE_EVERY: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum RunMode {
     Forever,
     /// One piece of work. A lost election is none.
     Once,
 }
 
-/// The piece of work that [`Extent::Once`] did.
+/// The piece of work that [`RunMode::Once`] did.
 pub struct Done {
     pub job: Job,
     /// A pull request was opened or updated.
@@ -38,7 +38,7 @@ pub struct Done {
 }
 
 pub(super) struct Running {
-    pub reins: Reins,
+    pub handle: WorkerHandle,
     pub holds_slot: bool,
     pub adds_a_pull: bool,
     pub is_new_attempt: bool,
@@ -46,17 +46,17 @@ pub(super) struct Running {
 
 impl Running {
     pub fn is_outvoted(&self) -> bool {
-        self.reins.ahead.borrow().is_some_and(|ahead| ahead > 0)
+        self.handle.ahead.borrow().is_some_and(|ahead| ahead > 0)
     }
 }
 
 pub struct Daemon {
     pub(super) cx: Arc<Context>,
     pub(super) queue: Queue,
-    pub(super) extent: Extent,
+    pub(super) mode: RunMode,
     pub(super) workers: JoinSet<Report>,
     pub(super) running: BTreeMap<IssueNumber, Running>,
-    pub(super) brakes: Brakes,
+    pub(super) breaker: CircuitBreaker,
     pub(super) shutdown: CancellationToken,
     pub(super) done: Option<Done>,
     pub(super) said: Said,
@@ -95,10 +95,10 @@ impl Daemon {
         Ok(Self {
             cx,
             queue,
-            extent: Extent::Forever,
+            mode: RunMode::Forever,
             workers: JoinSet::new(),
             running: BTreeMap::new(),
-            brakes: Brakes::default(),
+            breaker: CircuitBreaker::default(),
             shutdown: CancellationToken::new(),
             done: None,
             said: Said::default(),
@@ -117,14 +117,14 @@ impl Daemon {
     /// Works until `quit`, or to the given extent. Whatever ends it, the workers release their claims first.
     pub async fn run(
         mut self,
-        extent: Extent,
+        mode: RunMode,
         directives: UnboundedReceiver<Directive>,
         quit: &CancellationToken,
     ) -> Result<Option<Done>> {
-        self.extent = extent;
+        self.mode = mode;
         // The next poll tries again anyway, and until then one failing request must not hold up all else.
-        let patience = if extent == Extent::Forever { Patience::Brief } else { Patience::Full };
-        let served = quit.run_until_cancelled(patience.during(self.serve(directives))).await.unwrap_or(Ok(()));
+        let retry_policy = if mode == RunMode::Forever { RetryPolicy::Brief } else { RetryPolicy::Full };
+        let served = quit.run_until_cancelled(retry_policy.during(self.serve(directives))).await.unwrap_or(Ok(()));
         if self.running.values().any(|running| !running.is_outvoted()) {
             self.cx.events.info("stopping; unfinished work is kept");
         }
@@ -143,17 +143,18 @@ impl Daemon {
                 timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
                 timer
             });
-        let mut has_news = true;
+        let mut has_changes = true;
         loop {
-            if has_news {
+            if has_changes {
                 let advanced = self.advance().await;
-                self.weather(advanced)?;
+                self.tolerate(advanced)?;
             }
-            if self.extent == Extent::Once && (self.done.is_some() || self.running.is_empty()) {
+            if self.mode == RunMode::Once && (self.done.is_some() || self.running.is_empty()) {
                 return Ok(());
             }
             let holding = self.running.values().filter(|running| running.holds_slot);
-            let slots: Vec<_> = holding.map(|running| Box::pin(running.reins.slot.clone().cancelled_owned())).collect();
+            let slots: Vec<_> =
+                holding.map(|running| Box::pin(running.handle.slot.clone().cancelled_owned())).collect();
             let wake = tokio::select! {
                 Some(report) = self.next_report() => Wake::Finished(Box::new(report)),
                 _ = async { select_all(slots).await }, if !slots.is_empty() => Wake::SlotFree,
@@ -163,8 +164,8 @@ impl Daemon {
                 _ = save_queue.tick() => Wake::SaveQueue,
             };
             let handled = self.handle(wake).await;
-            has_news = *handled.as_ref().unwrap_or(&true);
-            self.weather(handled.map(drop))?;
+            has_changes = *handled.as_ref().unwrap_or(&true);
+            self.tolerate(handled.map(drop))?;
         }
     }
 
@@ -175,7 +176,7 @@ impl Daemon {
             Wake::SaveQueue => self.save_queue(),
             Wake::Poll => {
                 for issue in self.queue.poll().await? {
-                    self.running.get(&issue).into_iter().for_each(|running| running.reins.news.notify_one());
+                    self.running.get(&issue).into_iter().for_each(|running| running.handle.changed.notify_one());
                 }
                 self.queue.poll_pulls().await?;
                 self.resume_if_base_moved().await?;
@@ -189,9 +190,9 @@ impl Daemon {
                     .warn(refusal.hint.iter().fold(refusal.to_string(), |it, hint| format!("{it} ({hint})"))),
             },
             Wake::SlotFree => {
-                for running in self.running.values_mut().filter(|it| it.holds_slot && it.reins.slot.is_cancelled()) {
+                for running in self.running.values_mut().filter(|it| it.holds_slot && it.handle.slot.is_cancelled()) {
                     running.holds_slot = false;
-                    if let Some(ahead @ 1..) = *running.reins.ahead.borrow() {
+                    if let Some(ahead @ 1..) = *running.handle.ahead.borrow() {
                         self.queue.spread_out(ahead);
                     }
                 }
@@ -208,15 +209,15 @@ impl Daemon {
         let tips = self.cx.github.with_token(|token| async move { mirror.fetch(None, None, &token).await }).await?;
         if tips.base != *broken {
             self.broken_base = None;
-            self.brakes.release();
+            self.breaker.release();
         }
         Ok(())
     }
 
     /// A daemon waits out all but a wrong set-up. `once` has nothing to wait for.
-    fn weather(&mut self, result: Result<()>) -> Result<()> {
+    fn tolerate(&mut self, result: Result<()>) -> Result<()> {
         match result {
-            Err(error) if error.owner != Owner::Setup && self.extent == Extent::Forever => {
+            Err(error) if error.kind != ErrorKind::Setup && self.mode == RunMode::Forever => {
                 if self.said.trouble.replace(error.to_string()) != self.said.trouble {
                     self.cx.events.warn(format!("{error}; bib will try again"));
                 }
@@ -245,7 +246,7 @@ impl Daemon {
         self.running.remove(&issue);
         let earlier_outages = self.outages.remove(&issue).unwrap_or_default();
         let rest_until = match &ending {
-            Ending::Failed(error) if matches!(error.owner, Owner::Outside) => {
+            Ending::Failed(error) if matches!(error.kind, ErrorKind::Outside) => {
                 self.outages.insert(issue, earlier_outages + 1);
                 // A verified commit is safe from other instances only while the claim lasts.
                 let lease =
@@ -270,21 +271,21 @@ impl Daemon {
                 return Ok(());
             }
             Ending::Done | Ending::Published => {
-                self.broken_base.take_if(|_| self.brakes.pause(now).is_none());
-                self.brakes.succeeded();
+                self.broken_base.take_if(|_| self.breaker.pause(now).is_none());
+                self.breaker.succeeded();
             }
             Ending::Failed(error) => {
-                let ends_once = self.extent == Extent::Once && !matches!(error.owner, Owner::Work | Owner::Issue);
-                if error.owner == Owner::Setup || ends_once {
-                    return Err(with_standing(error));
+                let ends_once = self.mode == RunMode::Once && !matches!(error.kind, ErrorKind::Work | ErrorKind::Issue);
+                if error.kind == ErrorKind::Setup || ends_once {
+                    return Err(with_reassurance(error));
                 }
-                if error.owner == Owner::BaseBranch {
+                if error.kind == ErrorKind::BaseBranch {
                     self.broken_base = job.as_ref().and_then(|job| job.base.clone());
                 }
-                self.brakes.failed(issue, &error, now);
+                self.breaker.failed(issue, &error, now);
             }
         }
-        self.done = job.map(|job| Done { job, published }).filter(|_| self.extent == Extent::Once);
+        self.done = job.map(|job| Done { job, published }).filter(|_| self.mode == RunMode::Once);
         Ok(())
     }
 
@@ -316,6 +317,6 @@ impl Daemon {
 }
 
 /// Adds, where the error has no remedy of its own, that nothing is lost.
-fn with_standing(error: Error) -> Error {
+fn with_reassurance(error: Error) -> Error {
     if error.hint.is_some() { error } else { error.hint("no attempt was spent, and the next run resumes the work") }
 }

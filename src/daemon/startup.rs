@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 
-use super::{Connection, Daemon, Place};
+use super::{Connection, Daemon, RepoConfig};
 use crate::config::Workspace;
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Events};
 use crate::gate::Gate;
 use crate::git::{self, Author, Mirror};
@@ -40,34 +40,34 @@ pub enum Purpose {
 }
 
 impl Daemon {
-    pub async fn start(place: &Place, purpose: Purpose, events: &Events) -> Result<Self> {
-        let (settings, agents) = (&place.settings, Agents::new(&place.settings));
+    pub async fn start(config: &RepoConfig, purpose: Purpose, events: &Events) -> Result<Self> {
+        let (settings, agents) = (&config.settings, Agents::new(&config.settings));
         // Publishing can do without an agent, but must know its keys to keep them out.
         let find_agents = async {
             let missing = agents.each().await.into_iter().find_map(Result::err);
             missing.filter(|_| purpose == Purpose::Work).map_or(Ok(()), Err)
         };
-        let (connection, ()) = tokio::try_join!(Connection::open(place, events), find_agents)?;
+        let (connection, ()) = tokio::try_join!(Connection::open(config, events), find_agents)?;
         let Connection { github, repository, base, workspace, .. } = &connection;
         if let Some(obstacle) = repository.obstacle.clone().filter(|_| purpose != Purpose::Discard) {
             return Err(obstacle);
         }
-        let reader = connection.reader(place, events)?;
+        let reader = connection.reader(config, events)?;
         let saved = settings.issue.and_then(|issue| reader.store.job(issue).ok().flatten());
-        let may_fork = place.is_addressed || saved.is_some_and(|job| job.from_fork) || purpose == Purpose::Discard;
+        let may_fork = config.is_addressed || saved.is_some_and(|job| job.from_fork) || purpose == Purpose::Discard;
         if reader.rules.from_fork && !may_fork {
             return Err(connection.cannot_push());
         }
 
         let lock = occupy(workspace, events)?;
-        let reader = take_over(place, &connection, reader).await?;
-        if repository.name != place.site.repo {
-            events.info(format!("{} is now called {}", place.site.repo, repository.name));
+        let reader = take_over(config, &connection, reader).await?;
+        if repository.name != config.address.repo {
+            events.info(format!("{} is now called {}", config.address.repo, repository.name));
         }
 
         let (store, from_fork) = (reader.store.clone(), reader.rules.from_fork);
         let equip = async {
-            let sandbox = place.sandbox(workspace, events).await?;
+            let sandbox = config.sandbox(workspace, events).await?;
             let (repo, branch, Workspace { directory, state }) =
                 (repository.name.clone(), base.clone(), workspace.clone());
             events.emit(Event::Started {
@@ -77,11 +77,11 @@ impl Daemon {
                 state_directory: state,
                 sandbox: sandbox.kind().to_string(),
             });
-            let mirror = connection.mirror(place, workspace, &sandbox, events).await?;
+            let mirror = connection.mirror(config, workspace, &sandbox, events).await?;
             if purpose != Purpose::Discard && !from_fork {
                 let check = || async { mirror.check_push(&github.token().await?).await };
                 let briefly = ConstantBuilder::new().with_delay(Duration::from_secs(1));
-                check.retry(briefly).when(|error: &Error| error.owner == Owner::Outside).await?;
+                check.retry(briefly).when(|error: &Error| error.kind == ErrorKind::Outside).await?;
             }
             Ok((sandbox, mirror))
         };
@@ -90,7 +90,7 @@ impl Daemon {
         let cx = Context {
             settings: reader.rules.settings.clone(),
             workspace: workspace.clone(),
-            site: place.site.clone(),
+            address: config.address.clone(),
             github: github.clone(),
             gate: Gate::new(&settings.allow, workspace, mirror.clone(), sandbox.clone()),
             spending: Spending::open(&settings.budget, &store)?,
@@ -104,7 +104,7 @@ impl Daemon {
     }
 }
 
-impl Place {
+impl RepoConfig {
     /// `bib gc` where no daemon runs. It works offline, and returns what it freed, in words.
     pub async fn collect(&self, events: &Events) -> Result<String> {
         let workspace = &self.last_workspace()?;
@@ -121,7 +121,8 @@ impl Place {
         let sandbox = self.sandbox(workspace, events).await?;
         // Nothing is committed here.
         let nobody = Author { name: "bib".into(), email: "bib@localhost".into() };
-        let mirror = Mirror::open(workspace, &self.site, &found.branch, None, &sandbox, nobody, false, events).await?;
+        let mirror =
+            Mirror::open(workspace, &self.address, &found.branch, None, &sandbox, nobody, false, events).await?;
         Ok(Tidy { workspace, mirror: &mirror, events }.collect_all().await?.to_string())
     }
 }
@@ -139,16 +140,16 @@ fn occupy(workspace: &Workspace, events: &Events) -> Result<Lock> {
 }
 
 /// Makes sure that the state folder is this repository's, and converts it if it is the Go bib's.
-async fn take_over(place: &Place, connection: &Connection, reader: Reader) -> Result<Reader> {
+async fn take_over(config: &RepoConfig, connection: &Connection, reader: Reader) -> Result<Reader> {
     let Connection { repository, workspace, .. } = connection;
     let Reader { store, rules, events, .. } = &reader;
     let identity = Identity {
         format: FORMAT,
-        remote: place.site.remote.clone(),
+        remote: config.address.remote.clone(),
         branch: rules.base.clone(),
         directory: workspace.directory.clone(),
         repo: repository.name.clone(),
-        host: place.site.host.clone(),
+        host: config.address.host.clone(),
         repo_id: Some(repository.id.clone()),
         since: Some(rules.since),
     };
@@ -168,10 +169,10 @@ async fn take_over(place: &Place, connection: &Connection, reader: Reader) -> Re
         store.save_identity(&identity)?;
     }
     if let Some(seen) = &connection.seen {
-        seen.save(&Workspace::root()?, &place.site.remote)?;
+        seen.save(&Workspace::root()?, &config.address.remote)?;
     }
     // The first reader's store may have seen the folder in its old format.
-    connection.reader(place, events)
+    connection.reader(config, events)
 }
 
 async fn check_identity(found: &Identity, wanted: &Identity, connection: &Connection) -> Result<()> {

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::table::{Language, TABLE};
-use crate::error::{Error, Owner};
+use crate::error::{Error, ErrorKind};
 use crate::model::{Check, CheckKind, CheckRule, Checks, Globs, Period, Recipe, command_line};
 
 /// Where a command comes from.
@@ -120,7 +120,7 @@ impl SetupFailure {
             return None;
         }
         let message = format!("set-up `{}` fails on the base branch ({})", self.step.line(), self.ending);
-        let mut error = Error::new(Owner::BaseBranch, message);
+        let mut error = Error::new(ErrorKind::BaseBranch, message);
         if !self.output.trim().is_empty() {
             error = error.cause(self.output.trim());
         }

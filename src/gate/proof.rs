@@ -14,7 +14,7 @@ use super::runner::{CheckRunner, Options};
 use super::spoil;
 use super::table::TABLE;
 use super::test_changes::{FileRole, Selection, TestChanges, TestFile};
-use crate::error::{Owner, Result};
+use crate::error::{ErrorKind, Result};
 use crate::git::PathEdit;
 use crate::model::{CheckKind, CommitId, Evidence, Proof};
 
@@ -80,7 +80,7 @@ pub async fn prove(
     cx.events.info("running the changed tests without the fix");
     let head = evidence.commit.clone();
     match (Prover { cx, plan, runner, changes, head }).prove(checks, evidence).await {
-        Err(error) if error.owner != Owner::Outside => {
+        Err(error) if error.kind != ErrorKind::Outside => {
             cx.events.warn(format!("could not run the tests without the fix: {error}"));
             Ok(())
         }

@@ -13,7 +13,7 @@ use super::command::{DEADLINE, Git, finish};
 use super::history::{diff, text};
 use super::lfs::Pointer;
 use super::store::Store;
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// libgit2 can only load a blob whole, so a larger one is streamed from the `git` program.
 pub const LARGE_BLOB: usize = 1 << 20;
@@ -107,7 +107,7 @@ fn print_into(git: Git, mut writer: impl io::Write) -> Result<()> {
         while let read @ 1.. = stdout.read(&mut buffer).await? {
             writer.write_all(&buffer[..read])?;
         }
-        finish(&mut child, Owner::Outside).await
+        finish(&mut child, ErrorKind::Outside).await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let printed = runtime.block_on(async { tokio::time::timeout(DEADLINE, print).await });

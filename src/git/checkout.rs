@@ -9,7 +9,7 @@ use super::files::{self, Fenced};
 use super::history::{commits_between, find, text};
 use super::store::{BASE, Store, commit_id, oid, prepare_libgit2};
 use super::{ChangeKind, History, lfs};
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::{Branch, CommitId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,7 +84,7 @@ impl Checkout {
             return Err(Error::setup("a bare repository has no files to change").hint("run this in a checkout"));
         };
         let git = |args: &[&str]| Git::trusted(args).dir(root);
-        let changes = git(&["status", "--porcelain", "--untracked-files=no"]).run(Owner::Setup).await?;
+        let changes = git(&["status", "--porcelain", "--untracked-files=no"]).run(ErrorKind::Setup).await?;
         if !changes.is_empty() || self.open()?.state() != RepositoryState::Clean {
             return Err(Error::setup(format!(
                 "`{}` has uncommitted changes or an unfinished operation",
@@ -96,10 +96,10 @@ impl Checkout {
         let (base, head) = without_merges(&store, base, head)?;
         let fetch = git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]);
         let fetch = fetch.set("protocol.version", "2").env("GIT_ALLOW_PROTOCOL", "file").arg(clone).arg(head.as_str());
-        fetch.run(Owner::Setup).await.context(|| "could not copy the commits")?;
+        fetch.run(ErrorKind::Setup).await.context(|| "could not copy the commits")?;
         let range = [format!("HEAD...{head}"), format!("^{base}")];
         let list = git(&["rev-list", "--reverse", "--right-only", "--cherry-pick"]).args(range);
-        let commits = list.run(Owner::Setup).await?;
+        let commits = list.run(ErrorKind::Setup).await?;
         if commits.is_empty() {
             return Ok(0);
         }
@@ -111,7 +111,7 @@ impl Checkout {
             let author = find(&repository, &head)?.author().to_owned();
             pick = pick.set("user.name", &text(author.name_bytes())).set("user.email", &text(author.email_bytes()));
         }
-        if let Err(error) = pick.run(Owner::Issue).await {
+        if let Err(error) = pick.run(ErrorKind::Issue).await {
             git(&["cherry-pick", "--abort"]).output().await;
             return Err(error.context("the change does not apply to this branch, which is as it was").hint(format!(
                 "to resolve the conflicts yourself, run `git cherry-pick {}..{}`",

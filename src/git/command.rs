@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStderr;
 
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::process::{Access, Child, Command, Ending, Excerpt, Output, Role, Sandbox};
 
 /// Long enough to download or check out the largest repositories. A silent connection ends much sooner.
@@ -107,17 +107,17 @@ impl Git {
         self.command.output().await
     }
 
-    /// What the command printed. A failure is `owner`'s, unless it is plainly the machine's.
-    pub async fn run(self, owner: Owner) -> Result<String> {
+    /// What the command printed. A failure is of this `kind`, unless it is plainly the machine's.
+    pub async fn run(self, kind: ErrorKind) -> Result<String> {
         let output = self.output().await;
         if !output.success() {
-            return Err(failure(&output.ending, &output.stderr, owner));
+            return Err(failure(&output.ending, &output.stderr, kind));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     /// Gives this command `input`, and streams what it prints into `sink` without holding it in memory.
-    pub async fn pipe(self, input: &str, sink: Self, owner: Owner) -> Result<()> {
+    pub async fn pipe(self, input: &str, sink: Self, kind: ErrorKind) -> Result<()> {
         let (mut source, mut sink) = (self.spawn()?, sink.spawn()?);
         let pipes = (source.stdin.take(), source.stdout.take(), sink.stdin.take());
         let carry = async move {
@@ -127,22 +127,22 @@ impl Git {
             drop(request);
             let _ = tokio::io::copy(&mut from, &mut to).await;
         };
-        let both = async { tokio::join!(carry, finish(&mut source, owner), finish(&mut sink, owner)) };
+        let both = async { tokio::join!(carry, finish(&mut source, kind), finish(&mut sink, kind)) };
         match tokio::time::timeout(DEADLINE, both).await {
-            Ok(((), Err(sent), Err(received))) if received.owner != owner => Err(received.cause(sent)),
+            Ok(((), Err(sent), Err(received))) if received.kind != kind => Err(received.cause(sent)),
             Ok(((), Err(sent), Err(received))) => Err(sent.cause(received)),
             Ok(((), sent, received)) => sent.and(received),
-            Err(_) => Err(failure(&Ending::TimedOut, "", owner)),
+            Err(_) => Err(failure(&Ending::TimedOut, "", kind)),
         }
     }
 }
 
 /// Drains a command's stderr and waits for its end.
-pub async fn finish(child: &mut Child, owner: Owner) -> Result<()> {
+pub async fn finish(child: &mut Child, kind: ErrorKind) -> Result<()> {
     let stderr = drain(child.stderr.take()).await;
     match child.wait().await {
         Ending::Exited(0) => Ok(()),
-        ending => Err(failure(&ending, &stderr, owner)),
+        ending => Err(failure(&ending, &stderr, kind)),
     }
 }
 
@@ -156,14 +156,14 @@ async fn drain(stream: Option<ChildStderr>) -> String {
     excerpt.text().to_string()
 }
 
-pub fn failure(ending: &Ending, stderr: &str, owner: Owner) -> Error {
+pub fn failure(ending: &Ending, stderr: &str, kind: ErrorKind) -> Error {
     let said = telling_lines(stderr);
     let full = ["No space left on device", "Disk quota exceeded", "Out of diskspace"];
     match ending {
         Ending::NotStarted(why) => Error::setup("could not start `git`").cause(why).hint("install git, on the PATH"),
         _ if full.iter().any(|sign| said.contains(sign)) => Error::outside(said),
-        Ending::Exited(_) if !said.is_empty() => Error::new(owner, said),
-        _ => Error::new(owner, format!("git: {ending}")),
+        Ending::Exited(_) if !said.is_empty() => Error::new(kind, said),
+        _ => Error::new(kind, format!("git: {ending}")),
     }
 }
 
@@ -175,7 +175,7 @@ fn telling_lines(stderr: &str) -> String {
 
 /// The version of the `git` program, such as `2.47.3`. One that is too old is an error.
 pub async fn version() -> Result<String> {
-    let printed = Git::trusted(&["version"]).run(Owner::Setup).await?;
+    let printed = Git::trusted(&["version"]).run(ErrorKind::Setup).await?;
     let version = printed.trim().trim_start_matches("git version ");
     let mut numbers = version.split('.').map(|part| part.parse().unwrap_or(0));
     if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST_VERSION {

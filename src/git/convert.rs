@@ -14,7 +14,7 @@ use super::store::{Store, branch_ref, commit_id, prepare_libgit2};
 use super::worktree::{borrow_objects, create_repository, point_at_repository};
 use super::{blocking, lfs};
 use crate::config::Workspace;
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::event::Events;
 use crate::model::{Branch, CommitId, IssueNumber};
 
@@ -39,7 +39,7 @@ pub async fn convert_go_clone(
     let old = Some(backup.join(".git")).filter(|path| path.is_dir()).unwrap_or(workspace.state.join("repository.git"));
     let converted = convert(workspace, &old, unfinished).await;
     converted
-        .map_err(|error| if error.owner == Owner::Issue { error.owned_by(Owner::Setup) } else { error })
+        .map_err(|error| if error.kind == ErrorKind::Issue { error.with_kind(ErrorKind::Setup) } else { error })
         .context(|| format!("could not convert the Go bib's clone, which is now `{}`", backup.display()))?;
     fs_err::remove_file(marker)?;
     events.info(format!("converted the Go bib's clone; the old one is kept as `{}`", backup.display()));
@@ -115,7 +115,7 @@ async fn copy_objects(old: &Path, to: &Path, options: &[&str], request: String) 
     let source = format!("\"{}\"", old.join("objects").to_string_lossy().replace('\\', r"\\").replace('"', "\\\""));
     let pack = Git::trusted(&["pack-objects", "--quiet", "--revs", "--non-empty", "--delta-base-offset"]).args(options);
     let pack = pack.dir(to).env("GIT_DIR", to).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", source);
-    pack.arg(to.join("objects/pack/pack")).input(request).run(Owner::Setup).await.map(drop)
+    pack.arg(to.join("objects/pack/pack")).input(request).run(ErrorKind::Setup).await.map(drop)
 }
 
 /// Where the old repository keeps this worktree's `HEAD` and index.

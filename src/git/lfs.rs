@@ -17,7 +17,7 @@ use super::mirror::Shared;
 use super::remote::Remote;
 use super::store::{BASE, Store};
 use super::{Mirror, blocking, refusal};
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::{CommitId, Secret};
 
 const MAX_POINTER_BYTES: usize = 1024;
@@ -153,7 +153,7 @@ impl Mirror {
         }
         let error = refusal::explain(&output).context("could not download LFS objects");
         let missing = ["does not exist", "missing object", "not found"].iter().any(|sign| output.stderr.contains(sign));
-        if error.owner == Owner::Outside && !missing || refusal::token_was_refused(&error) {
+        if error.kind == ErrorKind::Outside && !missing || refusal::token_was_refused(&error) {
             return Err(error);
         }
         events.warn(format!("{error}; those files stay pointers"));

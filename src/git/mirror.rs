@@ -15,8 +15,8 @@ use super::remote::{Network, Remote};
 use super::settings::Operator;
 use super::store::{BASE, Store, branch_ref, oid};
 use super::{Author, Checkout, History, blocking, refusal, version, worktrees};
-use crate::config::{Site, Workspace};
-use crate::error::{Context, Error, Owner, Result};
+use crate::config::{RepoAddress, Workspace};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::event::Events;
 use crate::model::{Branch, CommitId, IssueNumber, Secret, Token};
 use crate::process::Sandbox;
@@ -47,7 +47,7 @@ pub struct Mirror(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     pub workspace: Workspace,
-    pub site: Site,
+    pub address: RepoAddress,
     pub base: Branch,
     pub clone: Store,
     pub sandbox: Sandbox,
@@ -71,7 +71,7 @@ impl Mirror {
     #[expect(clippy::too_many_arguments, reason = "each comes from a different place, and there is one caller")]
     pub async fn open(
         workspace: &Workspace,
-        site: &Site,
+        address: &RepoAddress,
         base: &Branch,
         seed: Option<&Checkout>,
         sandbox: &Sandbox,
@@ -89,7 +89,7 @@ impl Mirror {
         let operator = version.and(operator)?;
         Ok(Self(Arc::new(Shared {
             workspace: workspace.clone(),
-            site: site.clone(),
+            address: address.clone(),
             base: base.clone(),
             clone,
             sandbox: sandbox.clone(),
@@ -111,7 +111,7 @@ impl Mirror {
 
     /// Checks that the remote would accept bib's branches. Changes nothing there.
     pub async fn check_push(&self, token: &Secret) -> Result<()> {
-        let Shared { clone, network, site, base, .. } = &*self.0;
+        let Shared { clone, network, address, base, .. } = &*self.0;
         // A branch named like one of the folders of ours would block them all. To rehearse deleting those "unless
         // they exist" tests for that and for the right to push in one request, and needs no commit.
         let sample = branch_ref(&base.for_issue(IssueNumber(0), 0))?;
@@ -122,14 +122,14 @@ impl Mirror {
                 .args(["--", url])
                 .args(folders.iter().map(|name| format!(":{name}")))
         };
-        let output = network.run(&site.into(), token, rehearse).await;
+        let output = network.run(&address.into(), token, rehearse).await;
         let printed = String::from_utf8_lossy(&output.stdout);
         let in_the_way = |name: &str| printed.contains(&format!("{name}\t[rejected] (stale info)"));
         if let Some(name) = folders.iter().find(|name| in_the_way(name)) {
             let name = name.trim_start_matches("refs/heads/");
             return Err(Error::setup(format!(
                 "the branch `{name}` of `{}` is in the way of bib's branches",
-                site.repo
+                address.repo
             ))
             .hint(format!("rename or delete it: git cannot have both `{name}` and `{name}/…`")));
         }
@@ -137,19 +137,19 @@ impl Mirror {
         if output.success() || printed.contains("does not support deleting") {
             return Ok(());
         }
-        Err(refusal::explain(&output).context(format!("cannot push to `{}`", site.repo)))
+        Err(refusal::explain(&output).context(format!("cannot push to `{}`", address.repo)))
     }
 
     /// Fetches the base branch, and `branch` (from `fork`, if given). The download goes on if the call is dropped,
     /// so that a lost election does not waste it.
-    pub async fn fetch(&self, branch: Option<&Branch>, fork: Option<&Site>, token: &Secret) -> Result<Tips> {
+    pub async fn fetch(&self, branch: Option<&Branch>, fork: Option<&RepoAddress>, token: &Secret) -> Result<Tips> {
         let (mirror, branch, fork, token) = (self.clone(), branch.cloned(), fork.cloned(), token.clone());
         tokio::spawn(async move {
             let incoming = format!("{INCOMING}/{}", Token::random());
             let tips = mirror.fetch_into(&incoming, branch.as_ref(), fork.as_ref(), &token).await;
             mirror.0.clone.delete_refs(&incoming)?;
             tokio::spawn(mirror.clone().repack());
-            tips.context(|| format!("could not fetch `{}` from `{}`", mirror.0.base, mirror.0.site.repo))
+            tips.context(|| format!("could not fetch `{}` from `{}`", mirror.0.base, mirror.0.address.repo))
         })
         .await?
     }
@@ -158,10 +158,10 @@ impl Mirror {
         &self,
         refs: &str,
         branch: Option<&Branch>,
-        fork: Option<&Site>,
+        fork: Option<&RepoAddress>,
         token: &Secret,
     ) -> Result<Tips> {
-        let Shared { clone, site, base, first_fetch, .. } = &*self.0;
+        let Shared { clone, address, base, first_fetch, .. } = &*self.0;
         let first = Some(first_fetch.lock().await).filter(|_| self.is_shallow() || clone.tip(BASE).is_none());
         let seed = if first.is_some() { self.take_seed().await } else { None };
 
@@ -172,10 +172,10 @@ impl Mirror {
             .transpose()?
             .and_then(|name| name.rsplit_once('/').map(|(folder, last)| format!("+{folder}*/{last}:{refs}/branch*")));
         wanted.extend(pattern.clone().filter(|_| fork.is_none()));
-        let mut fetched = self.download(site, &wanted, token).await;
+        let mut fetched = self.download(address, &wanted, token).await;
         if first.is_some() && fetched.as_ref().is_err_and(|error| error.message.contains("mismatched algorithms")) {
             clone.create(ObjectFormat::Sha256)?;
-            fetched = self.download(site, &wanted, token).await;
+            fetched = self.download(address, &wanted, token).await;
         }
         fetched?;
 
@@ -200,14 +200,14 @@ impl Mirror {
         self.0.clone.path.join("shallow").exists()
     }
 
-    async fn download(&self, site: &Site, refspecs: &[String], token: &Secret) -> Result<()> {
+    async fn download(&self, address: &RepoAddress, refspecs: &[String], token: &Secret) -> Result<()> {
         let deepen = self.is_shallow().then_some("--unshallow");
         let fetch = |url: &str| {
-            let is_fork = site.repo != self.0.site.repo;
+            let is_fork = address.repo != self.0.address.repo;
             let fetch = if is_fork { self.0.clone.fetch() } else { self.0.clone.fetch_with_tags() };
             fetch.args(deepen).args(["--", url]).args(refspecs)
         };
-        let output = self.0.network.run(&site.into(), token, fetch).await;
+        let output = self.0.network.run(&address.into(), token, fetch).await;
         if output.success() { Ok(()) } else { Err(refusal::explain(&output)) }
     }
 
@@ -230,13 +230,13 @@ impl Mirror {
         commit: &CommitId,
         branch: &Branch,
         issue: IssueNumber,
-        fork: Option<&Site>,
+        fork: Option<&RepoAddress>,
         token: &Secret,
     ) -> Result<Pushed> {
-        let Shared { clone, network, site, .. } = &*self.0;
-        let site = fork.unwrap_or(site);
+        let Shared { clone, network, address, .. } = &*self.0;
+        let address = fork.unwrap_or(address);
         let push = async {
-            let (remote, refspec) = (Remote::from(site), format!("{}:{}", oid(commit)?, branch_ref(branch)?));
+            let (remote, refspec) = (Remote::from(address), format!("{}:{}", oid(commit)?, branch_ref(branch)?));
             if !clone.has(commit) {
                 return Err(Error::issue(format!("the managed clone no longer has commit {}", commit.short()))
                     .hint(format!("run `bib retry --issue {issue}`")));
@@ -250,7 +250,7 @@ impl Mirror {
             }
         };
         let pushed = push.await.map_err(|error| if fork.is_some() { fork_may_be_new(error) } else { error });
-        pushed.context(|| format!("could not push `{branch}` to `{}`", site.repo))
+        pushed.context(|| format!("could not push `{branch}` to `{}`", address.repo))
     }
 
     /// Merges small packs. This drops no object, so it is safe beside running jobs.
@@ -262,7 +262,7 @@ impl Mirror {
             && let Ok(_alone) = repacking.try_lock()
         {
             let repack = clone.git(&["repack", "-d", "-n", "--quiet", "--geometric=2", "--no-write-bitmap-index"]);
-            if let Err(error) = repack.run(Owner::Outside).await {
+            if let Err(error) = repack.run(ErrorKind::Outside).await {
                 events.warn(format!("could not repack the managed clone: {error}"));
             }
         }
@@ -270,7 +270,7 @@ impl Mirror {
 
     pub(super) async fn drop_unreachable(&self, older_than: &str) -> Result<()> {
         let collect = self.0.clone.git(&["gc", "--quiet"]).arg(format!("--prune={older_than}"));
-        collect.set("gc.packRefs", "false").set("gc.writeCommitGraph", "false").run(Owner::Outside).await.map(drop)
+        collect.set("gc.packRefs", "false").set("gc.writeCommitGraph", "false").run(ErrorKind::Outside).await.map(drop)
     }
 }
 
@@ -284,7 +284,7 @@ fn push_command(clone: &Store) -> Git {
 
 /// GitHub announces a fork some minutes before git can reach it.
 fn fork_may_be_new(error: Error) -> Error {
-    if refusal::repository_is_missing(&error) { error.owned_by(Owner::Outside) } else { error }
+    if refusal::repository_is_missing(&error) { error.with_kind(ErrorKind::Outside) } else { error }
 }
 
 /// Makes sure that there is a clone, and clears away what a killed run left. Returns the sign that it is in use.

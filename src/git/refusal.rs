@@ -1,7 +1,7 @@
 //! Tells a remote's lasting refusals, each with its remedy, from outages that pass.
 
 use super::command::failure;
-use crate::error::{Error, Owner};
+use crate::error::{Error, ErrorKind};
 use crate::process::Output;
 
 const TOKEN_REMEDY: &str = "renew the token: run `gh auth login`, or set `GH_TOKEN`";
@@ -9,41 +9,41 @@ const MISSING_REMEDY: &str = "check the remote's address, and that the token or 
 
 /// Any of these words, in lower case, and what they mean. The first row that matches counts.
 #[rustfmt::skip]
-const REFUSALS: &[(&[&str], Owner, &str)] = &[
-    (&["refusing to allow"], Owner::Issue,
+const REFUSALS: &[(&[&str], ErrorKind, &str)] = &[
+    (&["refusing to allow"], ErrorKind::Issue,
      "the change touches a workflow: give the token the `workflow` scope (`gh auth refresh -s workflow`; for an app, the Workflows permission), then run `bib retry`"),
-    (&["push cannot contain secrets", "gh009"], Owner::Issue,
+    (&["push cannot contain secrets", "gh009"], ErrorKind::Issue,
      "push protection found a secret: take it out of every commit in the worktree, or allow it at the address above, then run `bib retry`"),
-    (&["verified signatures"], Owner::Issue,
+    (&["verified signatures"], ErrorKind::Issue,
      "bib does not sign commits: exempt `issue-bot/**` from that rule, then run `bib retry`"),
-    (&["gh013", "gh006", "repository rule violations", "protected branch"], Owner::Issue,
+    (&["gh013", "gh006", "repository rule violations", "protected branch"], ErrorKind::Issue,
      "a ruleset or branch protection forbids this push: exempt `issue-bot/**` or bib's account, then run `bib retry`"),
-    (&["gh001", "exceeds github's file size limit", "exceeds maximum allowed size"], Owner::Issue,
+    (&["gh001", "exceeds github's file size limit", "exceeds maximum allowed size"], ErrorKind::Issue,
      "take the large files out of every commit in the worktree, or track them with Git LFS, then run `bib retry`"),
-    (&["gh007", "email privacy"], Owner::Issue,
+    (&["gh007", "email privacy"], ErrorKind::Issue,
      "set git's `user.email` to your no-reply address, then run `bib retry --fresh`"),
-    (&["gh008", "unknown git lfs object"], Owner::Issue,
+    (&["gh008", "unknown git lfs object"], ErrorKind::Issue,
      "a commit names an LFS object that was never stored: add the file again in the worktree, with git-lfs installed, then run `bib retry`"),
-    (&["data quota", "lfs budget", "git lfs is disabled"], Owner::Issue,
+    (&["data quota", "lfs budget", "git lfs is disabled"], ErrorKind::Issue,
      "give the repository room for Git LFS, then run `bib retry`"),
-    (&["directory file conflict", "exists; cannot create", "refname conflict"], Owner::Issue,
+    (&["directory file conflict", "exists; cannot create", "refname conflict"], ErrorKind::Issue,
      "another branch's name is in the way of this one: rename or delete that branch, then run `bib retry`"),
-    (&["saml sso", "single sign-on"], Owner::Setup,
+    (&["saml sso", "single sign-on"], ErrorKind::Setup,
      "authorise the token or SSH key for the organisation's single sign-on"),
-    (&["was archived", "is archived"], Owner::Setup, "unarchive the repository"),
-    (&["couldn't find remote ref"], Owner::Setup,
+    (&["was archived", "is archived"], ErrorKind::Setup, "unarchive the repository"),
+    (&["couldn't find remote ref"], ErrorKind::Setup,
      "the base branch is missing, or was renamed: start bib again, or name the branch with `--branch`"),
-    (&["authentication failed", "invalid username or", "returned error: 401", "bad credentials"], Owner::Setup, TOKEN_REMEDY),
-    (&["could not read username", "could not read password", "unable to get password"], Owner::Setup,
+    (&["authentication failed", "invalid username or", "returned error: 401", "bad credentials"], ErrorKind::Setup, TOKEN_REMEDY),
+    (&["could not read username", "could not read password", "unable to get password"], ErrorKind::Setup,
      "the remote wants a login, and the token goes only to its own host, over HTTPS: use that address, or SSH"),
-    (&["returned error: 403", "denied to ", "write access to repository not granted", "marked as read only"], Owner::Setup,
+    (&["returned error: 403", "denied to ", "write access to repository not granted", "marked as read only"], ErrorKind::Setup,
      "give the token or SSH key write access to the repository's contents"),
-    (&["permission denied (", "host key verification failed"], Owner::Setup,
+    (&["permission denied (", "host key verification failed"], ErrorKind::Setup,
      "make `ssh` reach the host without a prompt (load the key into ssh-agent, accept the host's key), or use an HTTPS remote"),
-    (&["repository not found", "' not found", "does not appear to be a git repository"], Owner::Setup, MISSING_REMEDY),
-    (&["certificate problem", "certificate verification failed"], Owner::Setup,
+    (&["repository not found", "' not found", "does not appear to be a git repository"], ErrorKind::Setup, MISSING_REMEDY),
+    (&["certificate problem", "certificate verification failed"], ErrorKind::Setup,
      "add the server's certificate authority to the system's, or name it in git's `http.sslCAInfo`"),
-    (&["hook declined", "push declined", "fsck error"], Owner::Issue,
+    (&["hook declined", "push declined", "fsck error"], ErrorKind::Issue,
      "meet the remote's objection in the worktree, then run `bib retry`"),
 ];
 
@@ -52,17 +52,17 @@ pub fn explain(output: &Output) -> Error {
     let rejected = String::from_utf8_lossy(&output.stdout);
     let reasons = rejected.lines().filter(|line| line.starts_with('!')).filter_map(|line| line.rsplit('\t').next());
     let said = reasons.chain([output.stderr.as_str()]).collect::<Vec<_>>().join("\n");
-    let error = failure(&output.ending, &said, Owner::Outside);
+    let error = failure(&output.ending, &said, ErrorKind::Outside);
     match lasting(&said) {
-        Some((owner, remedy)) if error.owner == Owner::Outside => error.owned_by(owner).hint(remedy),
+        Some((kind, remedy)) if error.kind == ErrorKind::Outside => error.with_kind(kind).hint(remedy),
         _ => error,
     }
 }
 
-fn lasting(said: &str) -> Option<(Owner, &'static str)> {
+fn lasting(said: &str) -> Option<(ErrorKind, &'static str)> {
     let said = said.to_lowercase();
     let row = REFUSALS.iter().find(|(signs, ..)| signs.iter().any(|sign| said.contains(sign)));
-    row.filter(|_| !said.contains("rate limit")).map(|&(_, owner, remedy)| (owner, remedy))
+    row.filter(|_| !said.contains("rate limit")).map(|&(_, kind, remedy)| (kind, remedy))
 }
 
 /// Whether the remote turned the token down, so that a fresh one is worth a try.
@@ -102,30 +102,38 @@ mod tests {
 
     #[test]
     fn lasting_refusals_name_their_remedy() {
-        for (said, owner, remedy) in [
+        for (said, kind, remedy) in [
             (
                 "(refusing to allow an OAuth App to create or update workflow `ci.yml`)",
-                Owner::Issue,
+                ErrorKind::Issue,
                 "`workflow` scope",
             ),
-            ("remote: error: GH013: Repository rule violations\n- Push cannot contain secrets", Owner::Issue, "secret"),
-            ("remote: error: GH013: Repository rule violations\n- Cannot create ref", Owner::Issue, "ruleset"),
-            ("remote: error: GH001: Large files detected.\n(pre-receive hook declined)", Owner::Issue, "large files"),
+            (
+                "remote: error: GH013: Repository rule violations\n- Push cannot contain secrets",
+                ErrorKind::Issue,
+                "secret",
+            ),
+            ("remote: error: GH013: Repository rule violations\n- Cannot create ref", ErrorKind::Issue, "ruleset"),
+            (
+                "remote: error: GH001: Large files detected.\n(pre-receive hook declined)",
+                ErrorKind::Issue,
+                "large files",
+            ),
             (
                 "remote: The organization has enabled or enforced SAML SSO.\nreturned error: 403",
-                Owner::Setup,
+                ErrorKind::Setup,
                 "sign-on",
             ),
             (
                 "remote: This repository was archived so it is read-only.\nreturned error: 403",
-                Owner::Setup,
+                ErrorKind::Setup,
                 "unarchive",
             ),
-            ("remote: Permission to acme/reef.git denied to robot.", Owner::Setup, "write access"),
-            ("fatal: Authentication failed for 'https://github.com/acme/reef.git/'", Owner::Setup, "renew"),
+            ("remote: Permission to acme/reef.git denied to robot.", ErrorKind::Setup, "write access"),
+            ("fatal: Authentication failed for 'https://github.com/acme/reef.git/'", ErrorKind::Setup, "renew"),
         ] {
             let (found, hint) = lasting(said).expect(said);
-            assert!(found == owner && hint.contains(remedy), "{said}: {hint}");
+            assert!(found == kind && hint.contains(remedy), "{said}: {hint}");
         }
     }
 

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::command::Git;
 use super::refusal;
-use crate::config::{Site, Transport};
+use crate::config::{RepoAddress, Transport};
 use crate::event::Events;
 use crate::model::Secret;
 use crate::process::{Command, Output};
@@ -33,10 +33,10 @@ pub struct Remote {
     pub is_local: bool,
 }
 
-impl From<&Site> for Remote {
-    fn from(site: &Site) -> Self {
-        let is_local = matches!(site.transport, Transport::Local);
-        Self { url: site.remote.clone(), https: site.https_remote.clone(), is_local }
+impl From<&RepoAddress> for Remote {
+    fn from(address: &RepoAddress) -> Self {
+        let is_local = matches!(address.transport, Transport::Local);
+        Self { url: address.remote.clone(), https: address.https_remote.clone(), is_local }
     }
 }
 

@@ -12,7 +12,7 @@ use regex::Regex;
 use super::Checkout;
 use super::command::Git;
 use super::store::Store;
-use crate::error::{Context, Owner, Result};
+use crate::error::{Context, ErrorKind, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Author {
@@ -68,7 +68,7 @@ impl Operator {
         let repository = checkout.map(|checkout| &checkout.git_dir).filter(|path| path.exists()).unwrap_or(&clone.path);
         let list = Git::trusted(&["config", "--list", "--null", "--show-scope"]).dir(&clone.path);
         let printed =
-            list.env("GIT_DIR", repository).run(Owner::Setup).await.context(|| "could not read git's settings")?;
+            list.env("GIT_DIR", repository).run(ErrorKind::Setup).await.context(|| "could not read git's settings")?;
         let settings = parse(&printed);
         let last = |key: &str, local_too: bool| {
             let found = settings.iter().rfind(|setting| setting.key == key && (local_too || !setting.local));

@@ -18,8 +18,8 @@ use super::mirror::Shared;
 use super::remote::{Remote, origin};
 use super::store::{BASE, Store, commit_id, oid};
 use super::{Mirror, Worktree, refusal};
-use crate::config::Site;
-use crate::error::{Error, Owner, Result};
+use crate::config::RepoAddress;
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{CommitId, Secret};
 
 /// Submodules may include each other in a circle.
@@ -81,8 +81,8 @@ impl Submodules {
         let git = self.stores.iter().fold(git, |git, (store, url)| git.set(&format!("url.{store}.insteadOf"), url));
         let skipped = self.unavailable.iter().chain(except);
         let git = skipped.fold(git, |git, name| git.set(&format!("submodule.{name}.update"), "none"));
-        match git.run(Owner::Issue).await {
-            Err(error) if error.owner == Owner::Issue => {
+        match git.run(ErrorKind::Issue).await {
+            Err(error) if error.kind == ErrorKind::Issue => {
                 worktree.mirror.0.events.warn(format!("could not check out every submodule: {error}"));
                 Ok(())
             }
@@ -93,11 +93,11 @@ impl Submodules {
 
 impl Mirror {
     pub(super) async fn fetch_extras(&self, commit: &CommitId, token: &Secret) -> Result<Submodules> {
-        let Shared { clone, site, .. } = &*self.0;
+        let Shared { clone, address, .. } = &*self.0;
         let mut found = Submodules::default();
         let level = Level {
             store: clone.clone(),
-            remote: site.into(),
+            remote: address.into(),
             trusted: clone.tip(BASE),
             commit: commit.clone(),
             depth: 0,
@@ -123,7 +123,7 @@ impl Mirror {
             let known = declared(&store, &trusted).await?;
             for module in wanted {
                 let pinned = known.iter().find(|it| it.name == module.name && it.url == module.url);
-                let Some((pinned, remote)) = pinned.zip(locate(&self.0.site, &remote, &module.url)) else {
+                let Some((pinned, remote)) = pinned.zip(locate(&self.0.address, &remote, &module.url)) else {
                     found.unknown.push(module.name);
                     continue;
                 };
@@ -132,7 +132,7 @@ impl Mirror {
                     let is_missing = error.message.contains("not our ref");
                     if is_missing && store.has(&pinned.commit) {
                         found.unpublished.push(module.path);
-                    } else if !is_missing && error.owner == Owner::Outside && remote.https.is_some() {
+                    } else if !is_missing && error.kind == ErrorKind::Outside && remote.https.is_some() {
                         // Only GitHub's outages are waited out. Another host may be gone for good.
                         return Err(error.context(format!("could not fetch the submodule `{}`", module.path)));
                     } else {
@@ -213,14 +213,15 @@ async fn declared(store: &Store, commit: &CommitId) -> Result<Vec<Submodule>> {
 }
 
 /// Where the submodule at `url` is. `None` for a path on this machine, unless its parent is one too.
-fn locate(site: &Site, parent: &Remote, url: &str) -> Option<Remote> {
+fn locate(address: &RepoAddress, parent: &Remote, url: &str) -> Option<Remote> {
     let url = resolve(&parent.url, url);
-    let ssh_host = Site::ssh_host(&url);
+    let ssh_host = RepoAddress::ssh_host(&url);
     let is_local = ssh_host.is_none() && (!url.contains("://") || url.starts_with("file:"));
-    let token_origin = site.https_remote.as_deref().and_then(origin);
+    let token_origin = address.https_remote.as_deref().and_then(origin);
     let https = token_origin.and_then(|token_origin| match &ssh_host {
         Some(host)
-            if Url::parse(&token_origin).ok()?.host_str() == Some(host) || ssh_host == Site::ssh_host(&site.remote) =>
+            if Url::parse(&token_origin).ok()?.host_str() == Some(host)
+                || ssh_host == RepoAddress::ssh_host(&address.remote) =>
         {
             let path = url.split_once("://").map_or(url.split_once(':'), |(_, rest)| rest.split_once('/'))?.1;
             Some(format!("{token_origin}/{}", path.trim_start_matches('/')))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::files::{self, Fenced};
 use super::{Worktree, blocking};
-use crate::error::{Owner, Result};
+use crate::error::{ErrorKind, Result};
 use crate::model::CommitId;
 
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -16,7 +16,7 @@ const PERSONAL: [&str; 3] = ["!.env*", "!.idea/", "!.vscode/"];
 impl Worktree {
     /// Runs a git command that prints paths, each ended by a zero byte.
     async fn paths(&self, args: &[&str]) -> Result<BTreeSet<String>> {
-        let printed = self.git(args)?.deadline(DEADLINE).run(Owner::Work).await?;
+        let printed = self.git(args)?.deadline(DEADLINE).run(ErrorKind::Work).await?;
         Ok(printed.split('\0').filter(|path| !path.is_empty()).map(|path| path.trim_end_matches('/').into()).collect())
     }
 
@@ -38,7 +38,7 @@ impl Worktree {
 
     /// The commit that is checked out.
     pub async fn head(&self) -> Result<CommitId> {
-        Ok(CommitId(self.git(&["rev-parse", "--verify", "HEAD"])?.run(Owner::Work).await?.trim().into()))
+        Ok(CommitId(self.git(&["rev-parse", "--verify", "HEAD"])?.run(ErrorKind::Work).await?.trim().into()))
     }
 
     /// Takes back the edits to these tracked files.
@@ -49,7 +49,7 @@ impl Worktree {
         let restore =
             self.git(&["restore", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"])?;
         let list: String = paths.iter().map(|path| format!("{path}\0")).collect();
-        restore.env("GIT_LITERAL_PATHSPECS", "1").input(list).run(Owner::Work).await.map(drop)
+        restore.env("GIT_LITERAL_PATHSPECS", "1").input(list).run(ErrorKind::Work).await.map(drop)
     }
 
     /// Has git ignore exactly these `paths`, and whatever matches the `patterns`.
@@ -68,7 +68,7 @@ impl Worktree {
     /// Deletes installed packages, build output and whatever else git ignores.
     pub async fn remove_ignored(&self) -> Result<()> {
         let clean = self.git(&["clean", "-ffdXq"])?.args(PERSONAL.map(|pattern| format!("--exclude={pattern}")));
-        clean.deadline(DEADLINE).run(Owner::Work).await.map(drop)
+        clean.deadline(DEADLINE).run(ErrorKind::Work).await.map(drop)
     }
 
     /// Makes these files newer than anything that was built so far, so that build tools read them again.
@@ -79,7 +79,10 @@ impl Worktree {
         blocking(move || Ok(touch()?)).await?;
         if !is_empty {
             // Commands such as `git apply --index` take a file with another time for an edited one.
-            self.git(&["update-index", "-q", "--unmerged", "--refresh"])?.deadline(DEADLINE).run(Owner::Work).await?;
+            self.git(&["update-index", "-q", "--unmerged", "--refresh"])?
+                .deadline(DEADLINE)
+                .run(ErrorKind::Work)
+                .await?;
         }
         Ok(())
     }

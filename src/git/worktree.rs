@@ -11,7 +11,7 @@ use super::files::{self, Fenced};
 use super::mirror::Shared;
 use super::store::{self, BASE, branch_ref, issue_refs, oid};
 use super::{Mirror, Tips, blocking, lfs, settings};
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::{Branch, CommitId, IssueNumber, Secret};
 use crate::process::Access;
 
@@ -103,9 +103,9 @@ impl Worktree {
 
     /// Writes a new repository whose `HEAD` is `commit`. The working tree is not touched.
     pub(super) fn create_repository(&self, commit: &CommitId) -> Result<()> {
-        let Shared { clone, site, .. } = &*self.mirror.0;
+        let Shared { clone, address, .. } = &*self.mirror.0;
         fs_err::create_dir_all(&self.path)?;
-        create_repository(&self.repository, &site.remote, self.branch.as_ref(), commit)?;
+        create_repository(&self.repository, &address.remote, self.branch.as_ref(), commit)?;
         // Many builds take their version from `git describe`.
         Fenced::open(&self.repository)?.write("packed-refs", &clone.packed_tags()?)?;
         self.track(&self.mirror.0.base, &clone.tip(BASE).unwrap_or_else(|| commit.clone()))?;
@@ -133,7 +133,8 @@ impl Worktree {
         if error.to_string().contains("No space left") {
             return error;
         }
-        let error = error.owned_by(Owner::Issue).context(format!("the worktree `{}` is damaged", self.path.display()));
+        let error =
+            error.with_kind(ErrorKind::Issue).context(format!("the worktree `{}` is damaged", self.path.display()));
         error.hint("mend it, or start over with `bib retry --fresh`")
     }
 
@@ -149,7 +150,7 @@ impl Worktree {
     /// Makes the index and the tracked files those of `HEAD`.
     pub(super) async fn check_out(&self) -> Result<()> {
         let checkout = self.git(&["read-tree", "--reset", "-u", "HEAD"])?.set("checkout.workers", "0");
-        let done = checkout.set("core.splitIndex", "false").run(Owner::Issue).await;
+        let done = checkout.set("core.splitIndex", "false").run(ErrorKind::Issue).await;
         done.map(drop).context(|| format!("could not check out files in `{}`", self.path.display()))
     }
 
@@ -164,7 +165,7 @@ impl Worktree {
             "--ignore-submodules=none",
         ])?;
         let status = status.set("core.quotePath", "false").deadline(std::time::Duration::from_secs(600));
-        let printed = status.run(Owner::Work).await;
+        let printed = status.run(ErrorKind::Work).await;
         Ok(Status::parse(&printed.context(|| format!("could not read the state of `{}`", self.path.display()))?))
     }
 
@@ -204,7 +205,7 @@ impl Worktree {
             let send = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"])?;
             let receive =
                 clone.git(&["index-pack", "--stdin", "--strict"]).arg(format!("--max-input-size={MAX_PACK_BYTES}"));
-            let copied = send.pipe(&request, receive, Owner::Work).await.and_then(|()| {
+            let copied = send.pipe(&request, receive, ErrorKind::Work).await.and_then(|()| {
                 if clone.has(head) { Ok(()) } else { Err(Error::work("the repository does not hold it")) }
             });
             copied.context(|| format!("could not take commit {} from the worktree", head.short()))?;
@@ -239,13 +240,16 @@ impl Worktree {
         }
         let message = format!("Merge the commits pushed to {branch}");
         let merge = self.git(&["merge", "--ff", "--commit", "--no-squash", "--no-autostash", "-m", &message])?;
-        match merge.arg(tip.as_str()).run(Owner::Work).await {
+        match merge.arg(tip.as_str()).run(ErrorKind::Work).await {
             Ok(said) if said.starts_with("Already up") => Ok(CaughtUp::Yes),
             Ok(_) => submodules.update(self).await.map(|()| CaughtUp::Yes),
-            Err(error) if error.owner != Owner::Work => Err(error),
+            Err(error) if error.kind != ErrorKind::Work => Err(error),
             Err(_) => {
                 if merging() {
-                    self.git(&["merge", "--abort"])?.run(Owner::Issue).await.context(|| "could not undo a merge")?;
+                    self.git(&["merge", "--abort"])?
+                        .run(ErrorKind::Issue)
+                        .await
+                        .context(|| "could not undo a merge")?;
                 }
                 Ok(CaughtUp::NeedsMerge)
             }

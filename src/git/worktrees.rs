@@ -11,7 +11,7 @@ use super::store::{BASE, issue_refs};
 use super::untracked::ignore_pattern;
 use super::{Mirror, Worktree, blocking};
 use crate::config::Workspace;
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::{Branch, CommitId, IssueNumber, Secret, Token};
 
 fn throwaways(workspace: &Workspace) -> PathBuf {
@@ -175,7 +175,7 @@ impl Mirror {
             blocking(move || paths.iter().try_for_each(|path| tree.remove_folder(path))).await?;
             worktree.check_out().await?;
             let exceptions = kept.iter().map(|path| format!("--exclude={}", ignore_pattern(path)));
-            worktree.git(&["clean", "-ffdxq"])?.args(exceptions).run(Owner::Issue).await
+            worktree.git(&["clean", "-ffdxq"])?.args(exceptions).run(ErrorKind::Issue).await
         };
         if reuse.await.is_err() {
             files::remove(&saved_index)?;
@@ -218,7 +218,7 @@ impl Mirror {
             let worktree = Worktree::at(self, path, None, None);
             let own = worktree.git(&["pack-objects", "--quiet", "--revs", "--all", "--reflog", "--indexed-objects"])?;
             let own = own.arg("--non-empty").arg(worktree.repository.join("objects/pack/pack"));
-            let packed = own.input(format!("^{base}\n")).run(Owner::Issue).await;
+            let packed = own.input(format!("^{base}\n")).run(ErrorKind::Issue).await;
             packed.context(|| format!("could not secure the commits of `{}`", worktree.path.display()))?;
         }
         clone.set_ref("refs/kept/pruned-at", &base)?;

@@ -11,7 +11,7 @@ use super::GitHub;
 use super::transport::{Call, Reply};
 use crate::config::AppSettings;
 use crate::credentials;
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::Secret;
 
 /// A token handed to git must outlast a slow push.
@@ -90,13 +90,13 @@ impl GitHub {
         let fresh = match &self.auth.app {
             Some(app) => match (self.mint(app).await, held.clone().filter(|held| Some(&held.token) != refused)) {
                 // The old token has some minutes left, and GitHub will say when they are over.
-                (Err(error), Some(old)) if error.owner == Owner::Outside => {
+                (Err(error), Some(old)) if error.kind == ErrorKind::Outside => {
                     Current { renew_at: Some(self.now() + RENEW_AGAIN_AFTER), ..old }
                 }
                 (minted, _) => minted.context(|| "could not get a token for the GitHub App")?,
             },
             None => {
-                let found = credentials::find(&self.site).await?;
+                let found = credentials::find(&self.address).await?;
                 Current { token: found.token, source: found.source, renew_at: None }
             }
         };
@@ -123,9 +123,9 @@ impl GitHub {
         }
         let repo = self.repo();
         let refused = |error: Error| {
-            match error.owner {
-            Owner::Outside => error,
-            _ => error.owned_by(Owner::Setup).hint(format!(
+            match error.kind {
+            ErrorKind::Outside => error,
+            _ => error.with_kind(ErrorKind::Setup).hint(format!(
                 "check `github.app`, that the app is installed on {repo}, and that this is the repository's present name"
             )),
         }

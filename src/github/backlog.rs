@@ -10,8 +10,8 @@ use serde_json::json;
 use super::graphql::{Connection, InRepository, actor, document, items};
 use super::repository::User;
 use super::rest::Page;
-use super::{GitHub, Patience};
-use crate::error::{Owner, Result};
+use super::{GitHub, RetryPolicy};
+use crate::error::{ErrorKind, Result};
 use crate::model::{IssueNumber, IssueState, Label, Login, PullNumber};
 
 /// Timestamps are cut to the second, so a second change within one may show no difference at all.
@@ -66,7 +66,7 @@ impl Feed {
         Self { polled_at: at, seen: None }
     }
 
-    fn is_news(&self, item: &Listed) -> bool {
+    fn is_change(&self, item: &Listed) -> bool {
         let is_unseen = self.seen.as_ref().is_none_or(|seen| !seen.contains(&(item.number, item.updated_at)));
         item.updated_at >= self.polled_at - if is_unseen { LAG } else { SAME_SECOND }
     }
@@ -162,8 +162,8 @@ impl GitHub {
             let variables = json!({ "size": size, "after": after, "labels": labels, "mentions": mentions });
             // GitHub cuts off a page that is too heavy, which looks like an outage.
             let can_shrink = size > 20;
-            let patience = if can_shrink { Patience::Brief } else { Patience::current() };
-            let answer = patience.during(self.query::<InRepository<Found>>(document!("scan"), variables)).await;
+            let retry_policy = if can_shrink { RetryPolicy::Brief } else { RetryPolicy::current() };
+            let answer = retry_policy.during(self.query::<InRepository<Found>>(document!("scan"), variables)).await;
             let (data, failure) = answer.map_or_else(|error| (None, error), |answer| (answer.data, answer.failure));
             // A missing field only leaves an issue to be read in full. A missing issue would be overlooked.
             match data.map(|found| found.repository.issues).filter(|page| !page.has_gaps()) {
@@ -171,7 +171,7 @@ impl GitHub {
                     let (end, is_last) = (page.end(), page.next().is_none());
                     return Ok(ScanPage { issues: page.into_items().map(Summary::from).collect(), end, is_last });
                 }
-                None if can_shrink && failure.owner == Owner::Outside => size /= 3,
+                None if can_shrink && failure.kind == ErrorKind::Outside => size /= 3,
                 None => return Err(failure.context("could not list the issues")),
             }
         }
@@ -187,8 +187,8 @@ impl GitHub {
         let mut changes = Vec::new();
         let mut is_whole = false;
         for _ in 0..MAX_FEED_PAGES {
-            let next = page.next.filter(|_| page.content.last().is_some_and(|oldest| feed.is_news(oldest)));
-            changes.extend(page.content.into_iter().filter(|item| feed.is_news(item)).map(Change::from));
+            let next = page.next.filter(|_| page.content.last().is_some_and(|oldest| feed.is_change(oldest)));
+            changes.extend(page.content.into_iter().filter(|item| feed.is_change(item)).map(Change::from));
             let Some(next) = next else {
                 is_whole = true;
                 break;

@@ -6,8 +6,8 @@ use backon::Retryable;
 use serde::Deserialize;
 
 use super::transport::{Call, root_cause};
-use super::{GitHub, Patience, backoff};
-use crate::error::{Error, Owner, Result};
+use super::{GitHub, RetryPolicy, backoff};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{CommitId, RedJob};
 use crate::process::Excerpt;
 
@@ -150,7 +150,7 @@ impl GitHub {
             return Ok(Vec::new());
         }
         match self.poll_pages(url).await {
-            Err(error) if error.owner == Owner::Setup => {
+            Err(error) if error.kind == ErrorKind::Setup => {
                 if self.forbidden_lists.lock().insert(list) {
                     self.events.warn(format!("bib cannot read {list}, so it may miss red CI: {error}"));
                 }
@@ -162,8 +162,8 @@ impl GitHub {
 
     /// Logs lie on another host, which a firewall may block for good, so a download gets only a few tries.
     pub async fn job_log(&self, job: u64) -> Result<String> {
-        let download = || Patience::Brief.during(self.download_log(job));
-        download.retry(backoff().take(5)).when(|error: &Error| error.owner == Owner::Outside).await
+        let download = || RetryPolicy::Brief.during(self.download_log(job));
+        download.retry(backoff().take(5)).when(|error: &Error| error.kind == ErrorKind::Outside).await
     }
 
     async fn download_log(&self, job: u64) -> Result<String> {

@@ -137,7 +137,7 @@ impl GitHub {
         variables["name"] = repo.name.into();
         loop {
             let query = self.for_this_server(document);
-            let call = Call::query(self.site.graphql.clone(), json!({ "query": query, "variables": variables }));
+            let call = Call::query(self.address.graphql.clone(), json!({ "query": query, "variables": variables }));
             let reply = self.send(&call).await?.accepted()?;
             let Envelope { data, errors } = decode(&reply.body)?;
             let is_missing = |field: &&str| {

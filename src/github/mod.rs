@@ -8,11 +8,11 @@ mod backlog;
 mod ci;
 mod clock;
 mod graphql;
-mod patience;
 mod pulls;
 mod refusal;
 mod repository;
 mod rest;
+mod retry_policy;
 mod thread;
 mod throttle;
 mod transport;
@@ -24,19 +24,19 @@ pub use backlog::{Change, Feed, Linked, ScanPage, Summary};
 pub use ci::{CiJob, CiState};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-pub use patience::{Patience, backoff};
 pub use pulls::{BranchPull, NewPull, PullFacts, Remark, RemarkKind, ReviewState};
 pub use repository::Repository;
+pub use retry_policy::{RetryPolicy, backoff};
 pub use thread::{Act, Comment, LinkedPull, Thread};
 
-use crate::config::{AppSettings, Site};
+use crate::config::{AppSettings, RepoAddress};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::RepoName;
 
 pub struct GitHub {
     http: reqwest::Client,
-    site: Site,
+    address: RepoAddress,
     /// The repository's present name, which differs from the site's after a rename.
     repo: Mutex<RepoName>,
     auth: auth::Auth,
@@ -51,7 +51,7 @@ pub struct GitHub {
 }
 
 impl GitHub {
-    pub fn new(site: &Site, app: Option<&AppSettings>, events: &Events) -> Result<Self> {
+    pub fn new(address: &RepoAddress, app: Option<&AppSettings>, events: &Events) -> Result<Self> {
         let http = reqwest::Client::builder()
             .user_agent(concat!("bib/", env!("CARGO_PKG_VERSION")))
             // reqwest would turn a redirected POST into a GET, which can pass for success.
@@ -62,8 +62,8 @@ impl GitHub {
             .map_err(|error| Error::setup("could not set up HTTPS").cause(transport::root_cause(&error)))?;
         Ok(Self {
             http,
-            site: site.clone(),
-            repo: Mutex::new(site.repo.clone()),
+            address: address.clone(),
+            repo: Mutex::new(address.repo.clone()),
             auth: auth::Auth::new(app)?,
             clock: clock::Clock::default(),
             throttle: throttle::Throttle::default(),

@@ -1,4 +1,4 @@
-//! What GitHub means when it says no: wait, or a lasting refusal with its owner and remedy.
+//! What GitHub means when it says no: wait, or a lasting refusal with its kind and remedy.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::transport::Reply;
-use crate::error::{Error, Owner};
+use crate::error::{Error, ErrorKind};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -62,42 +62,42 @@ pub fn rate_limit(reply: &Reply, now: Timestamp, earlier: u32) -> Option<Duratio
 }
 
 /// Refusals known by their words.
-const KNOWN: [(&str, Owner, &str); 8] = [
-    ("draft pull requests are not supported", Owner::Setup, "run bib with `--draft=false`; the commit is kept"),
-    ("archived", Owner::Setup, "unarchive the repository"),
-    ("issues are disabled", Owner::Setup, "switch issues on in the repository's settings"),
-    ("saml", Owner::Setup, "authorise the token for the organisation's single sign-on"),
+const KNOWN: [(&str, ErrorKind, &str); 8] = [
+    ("draft pull requests are not supported", ErrorKind::Setup, "run bib with `--draft=false`; the commit is kept"),
+    ("archived", ErrorKind::Setup, "unarchive the repository"),
+    ("issues are disabled", ErrorKind::Setup, "switch issues on in the repository's settings"),
+    ("saml", ErrorKind::Setup, "authorise the token for the organisation's single sign-on"),
     (
         "not permitted to create",
-        Owner::Setup,
+        ErrorKind::Setup,
         "allow GitHub Actions to create pull requests in the repository's settings, or use an app's token",
     ),
-    ("resource not accessible", Owner::Setup, "give the token write access to Contents, Issues and Pull requests"),
-    ("is locked", Owner::Issue, "unlock the issue"),
-    ("comments", Owner::Issue, "continue in a new issue"),
+    ("resource not accessible", ErrorKind::Setup, "give the token write access to Contents, Issues and Pull requests"),
+    ("is locked", ErrorKind::Issue, "unlock the issue"),
+    ("comments", ErrorKind::Issue, "continue in a new issue"),
 ];
 
 pub fn explain(reply: &Reply) -> Error {
     let message = message(reply);
-    let owner = match reply.status.as_u16() {
-        301 | 404 | 410 | 422 => Owner::Issue,
+    let kind = match reply.status.as_u16() {
+        301 | 404 | 410 | 422 => ErrorKind::Issue,
         // A GraphQL error that is not known to last.
-        200 | 408 | 409 => Owner::Outside,
-        _ => Owner::Setup,
+        200 | 408 | 409 => ErrorKind::Outside,
+        _ => ErrorKind::Setup,
     };
     let said = match reply.status.as_u16() {
         200 => format!("GitHub answered: {message}"),
         _ if message.is_empty() => format!("GitHub answered {}", reply.status),
         code => format!("GitHub answered {code}: {message}"),
     };
-    let error = Error::new(owner, said);
+    let error = Error::new(kind, said);
     if let Some((_, url)) = reply.header("x-github-sso").and_then(|sso| sso.split_once("url=")) {
-        return error.owned_by(Owner::Setup).hint(format!("authorise the token for single sign-on at {url}"));
+        return error.with_kind(ErrorKind::Setup).hint(format!("authorise the token for single sign-on at {url}"));
     }
     let message = message.to_lowercase();
     match KNOWN.iter().find(|(words, ..)| message.contains(words)) {
-        Some((_, Owner::Issue, _)) if reply.status.is_success() => error,
-        Some((_, owner, hint)) => error.owned_by(*owner).hint(*hint),
+        Some((_, ErrorKind::Issue, _)) if reply.status.is_success() => error,
+        Some((_, kind, hint)) => error.with_kind(*kind).hint(*hint),
         None => error,
     }
 }
@@ -141,14 +141,14 @@ mod tests {
     fn lasting_refusals_have_an_owner_and_a_remedy() {
         let drafts = json!({ "errors": [{ "message": "Draft pull requests are not supported in this repository." }] });
         let drafts = explain(&reply(422, &[], drafts));
-        assert_eq!(drafts.owner, Owner::Setup);
+        assert_eq!(drafts.kind, ErrorKind::Setup);
         assert!(drafts.hint.unwrap().contains("--draft=false"));
 
         let sso = explain(&reply(404, &[("x-github-sso", "required; url=https://example.com/sso")], json!({})));
-        assert_eq!(sso.owner, Owner::Setup);
+        assert_eq!(sso.kind, ErrorKind::Setup);
         assert!(sso.hint.unwrap().ends_with("https://example.com/sso"));
 
         let locked = json!({ "message": "Unable to create comment because issue is locked." });
-        assert_eq!(explain(&reply(403, &[], locked)).owner, Owner::Issue);
+        assert_eq!(explain(&reply(403, &[], locked)).kind, ErrorKind::Issue);
     }
 }

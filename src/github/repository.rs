@@ -7,7 +7,7 @@ use serde_json::json;
 use super::GitHub;
 use super::graphql::{InRepository, Problem, document, items};
 use super::transport::Call;
-use crate::error::{Context, Error, Owner, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::model::{Branch, CommitId, Label, Login, RepoName};
 
 #[derive(Debug, Clone)]
@@ -89,7 +89,7 @@ impl GitHub {
 
         let answer = self.query::<Data>(document!("repository"), json!({})).await?;
         if answer.errors.iter().any(Problem::is_not_found) {
-            return Err(Error::setup(format!("found no repository {} on {}", self.repo(), self.site.host))
+            return Err(Error::setup(format!("found no repository {} on {}", self.repo(), self.address.host))
                 .hint("check the name, and that the token may read it (single sign-on needs authorising)"));
         }
         let Data { viewer, repository } = answer.whole()?;
@@ -172,9 +172,11 @@ impl GitHub {
             full_name: RepoName,
         }
         let call = Call::write(Method::POST, self.repo_url(&["forks"]), json!({ "default_branch_only": true }));
-        let fork = self.send(&call).await?.json::<Fork>().map_err(|error| match error.owner {
-            Owner::Outside => error,
-            _ => error.owned_by(Owner::Setup).hint("forking needs a user's classic token, and must be allowed there"),
+        let fork = self.send(&call).await?.json::<Fork>().map_err(|error| match error.kind {
+            ErrorKind::Outside => error,
+            _ => error
+                .with_kind(ErrorKind::Setup)
+                .hint("forking needs a user's classic token, and must be allowed there"),
         });
         Ok(fork.context(|| format!("could not fork {}", self.repo()))?.full_name)
     }

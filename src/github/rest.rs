@@ -37,7 +37,7 @@ impl Reply {
 impl GitHub {
     /// Each segment is percent-encoded, so a name cannot leave its place in the route.
     pub(super) fn api_url(&self, segments: &[&str]) -> Url {
-        let mut url = self.site.rest.clone();
+        let mut url = self.address.rest.clone();
         url.path_segments_mut().expect("an API address has a path").pop_if_empty().extend(segments);
         url
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{GitHub, backoff, refusal};
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::model::Secret;
 
@@ -127,7 +127,7 @@ impl GitHub {
     pub async fn with_token<T, F: Future<Output = Result<T>>>(&self, action: impl Fn(Secret) -> F) -> Result<T> {
         let token = self.token().await?;
         match action(token.clone()).await {
-            Err(refusal) if refusal.owner == Owner::Setup => match self.replace_token(&token).await {
+            Err(refusal) if refusal.kind == ErrorKind::Setup => match self.replace_token(&token).await {
                 Ok(successor) if successor != token => action(successor).await,
                 _ => Err(refusal),
             },

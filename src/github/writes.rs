@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::transport::Call;
 use super::{GitHub, backoff};
-use crate::error::{Owner, Result};
+use crate::error::{ErrorKind, Result};
 use crate::model::{CommentId, IssueNumber, PullNumber, Reaction};
 
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ impl GitHub {
         let mut waits = backoff();
         loop {
             match create().await {
-                Err(error) if error.owner == Owner::Outside => tokio::time::sleep(waits.next().ok_or(error)?).await,
+                Err(error) if error.kind == ErrorKind::Outside => tokio::time::sleep(waits.next().ok_or(error)?).await,
                 outcome => return outcome,
             }
             if let Some(found) = find().await? {

@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 use serde::Serialize;
 
-use super::Desk;
+use super::ActiveJob;
 use super::notes::HOW_TO_APPROVE;
 use super::policy::Setback;
 use crate::error::Result;
@@ -92,8 +92,8 @@ impl Discussion {
 }
 
 /// The facts that every brief has. The issue's text is there only if it was vouched for.
-fn common(desk: &Desk, job: &Job, commit: &CommitId, requests: &[Request]) -> Result<Value> {
-    let (thread, trust, history) = (desk.thread(), &desk.rules.trust, desk.cx.mirror.history());
+fn common(active: &ActiveJob, job: &Job, commit: &CommitId, requests: &[Request]) -> Result<Value> {
+    let (thread, trust, history) = (active.thread(), &active.rules.trust, active.cx.mirror.history());
     let approved_plan = |comment: &Comment| {
         let (token, words) = trust.note(comment)?;
         (job.progress.plan == Planning::Approved(token)).then(|| text::visible(&words.replace(HOW_TO_APPROVE, "")))
@@ -102,37 +102,37 @@ fn common(desk: &Desk, job: &Job, commit: &CommitId, requests: &[Request]) -> Re
     let comments = trust.discussion(&thread, job.progress.named_at, job.progress.answered_at);
     let comments = comments.into_iter().filter(|comment| approved_plan(comment).is_none());
     let said = comments.filter_map(|comment| Said::new(comment, None, trust, requests));
-    let mut instruction_files = desk.cx.settings.instruction_files.clone();
+    let mut instruction_files = active.cx.settings.instruction_files.clone();
     instruction_files.retain(|path| history.file(commit, path).is_ok_and(|file| file.is_some()));
     Ok(context! {
-        repo => desk.rules.repo().to_string(),
-        number => desk.issue.0,
+        repo => active.rules.repo().to_string(),
+        number => active.issue.0,
         title => job.vouched.then(|| text::visible(&job.issue.title)),
         body => job.vouched.then(|| text::visible(&job.issue.body)),
         discussion => Serde(Discussion::new(said.collect())),
         plan => plan.as_deref().map(|plan| plan.trim().trim_end_matches("---").trim_end()),
         instruction_files => Serde(instruction_files),
         branch => job.branch.as_str(),
-        base_branch => desk.rules.base.as_str(),
+        base_branch => active.rules.base.as_str(),
     })
 }
 
 pub async fn for_author(
-    desk: &Desk,
+    active: &ActiveJob,
     attempt: &Attempt,
     tips: &Tips,
     pull: Option<&PullView>,
     checks: Option<(&Plan, Option<&SetupFailure>)>,
     is_resumed: bool,
 ) -> Result<String> {
-    let (job, history) = (desk.job(), desk.cx.mirror.history());
+    let (job, history) = (active.job(), active.cx.mirror.history());
     let base = job.base.as_ref().filter(|_| attempt.task.commits()).unwrap_or(&tips.base);
     let mut facts = vec![
-        common(desk, &job, base, &attempt.requests)?,
-        context! { requests => Serde(&attempt.requests), pull => pull.map(|pull| about_pull(desk, pull, &attempt.requests)) },
+        common(active, &job, base, &attempt.requests)?,
+        context! { requests => Serde(&attempt.requests), pull => pull.map(|pull| about_pull(active, pull, &attempt.requests)) },
     ];
     if attempt.task.commits() || attempt.task == Task::Plan {
-        facts.push(context! { failure => last_failure(desk, &job) });
+        facts.push(context! { failure => last_failure(active, &job) });
     }
     if let Some((plan, setup_failure)) = checks {
         facts.push(context! {
@@ -148,8 +148,9 @@ pub async fn for_author(
             "fix"
         }
         Task::FollowUp { red, conflict } => {
-            let knows_issue = is_resumed && desk.thread().edits.is_empty();
-            let red = futures_util::future::join_all(red.iter().take(MAX_RED_JOBS).map(|job| red_job(desk, job))).await;
+            let knows_issue = is_resumed && active.thread().edits.is_empty();
+            let red =
+                futures_util::future::join_all(red.iter().take(MAX_RED_JOBS).map(|job| red_job(active, job))).await;
             facts.push(context! { red, conflict => conflict.then(|| tips.base.as_str()), knows_issue });
             "follow_up"
         }
@@ -166,17 +167,17 @@ pub async fn for_author(
     Ok(render(name, minijinja::value::merge_maps(facts)))
 }
 
-pub fn for_reviewer(desk: &Desk, change: &Change) -> Result<String> {
-    let diff = diff(&desk.cx.mirror.history(), &change.base, &change.head)?;
-    Ok(render("review", minijinja::value::merge_maps([common(desk, &desk.job(), &change.base, &[])?, diff])))
+pub fn for_reviewer(active: &ActiveJob, change: &Change) -> Result<String> {
+    let diff = diff(&active.cx.mirror.history(), &change.base, &change.head)?;
+    Ok(render("review", minijinja::value::merge_maps([common(active, &active.job(), &change.base, &[])?, diff])))
 }
 
 /// It holds nothing of any issue.
-pub fn for_recipe(desk: &Desk, plan: &Plan) -> String {
+pub fn for_recipe(active: &ActiveJob, plan: &Plan) -> String {
     let failed_setup = failed_setup(plan.failed_setup().iter());
     render(
         "recipe",
-        context! { repo => desk.rules.repo().to_string(), failed_setup, tried => Serde(plan.test_commands()) },
+        context! { repo => active.rules.repo().to_string(), failed_setup, tried => Serde(plan.test_commands()) },
     )
 }
 
@@ -196,18 +197,18 @@ fn diff(history: &History, base: &CommitId, head: &CommitId) -> Result<Value> {
 }
 
 /// Why the last attempt came to nothing. A machine that did not make it has only what its claim said.
-fn last_failure(desk: &Desk, job: &Job) -> Option<String> {
+fn last_failure(active: &ActiveJob, job: &Job) -> Option<String> {
     let told = || {
-        let thread = desk.thread();
-        let claims = thread.comments.iter().filter(|comment| desk.rules.trust.may_speak_for_bib(comment));
+        let thread = active.thread();
+        let claims = thread.comments.iter().filter(|comment| active.rules.trust.may_speak_for_bib(comment));
         let ended = claims.filter_map(|it| marker::claim(&it.body)).rfind(|it| it.status == ClaimStatus::Released)?;
         ended.detail.filter(|_| job.pull.is_none() && ended.job.is_some_and(|record| record.tries > 0))
     };
     job.failure.clone().or_else(told).map(|failure| text::head_and_tail(&failure, MAX_COMMENT).into_owned())
 }
 
-fn about_pull(desk: &Desk, pull: &PullView, requests: &[Request]) -> Value {
-    let trust = &desk.rules.trust;
+fn about_pull(active: &ActiveJob, pull: &PullView, requests: &[Request]) -> Value {
+    let trust = &active.rules.trust;
     let said = pull.facts.remarks.iter().filter(|remark| trust.is_readable(&remark.comment)).filter_map(|remark| {
         let place = match &remark.kind {
             RemarkKind::InThread { place, .. } => {
@@ -223,12 +224,12 @@ fn about_pull(desk: &Desk, pull: &PullView, requests: &[Request]) -> Value {
     }
 }
 
-async fn red_job(desk: &Desk, job: &RedJob) -> Value {
+async fn red_job(active: &ActiveJob, job: &RedJob) -> Value {
     let log = match job.actions_job {
-        Some(id) => desk.cx.github.job_log(id).await,
+        Some(id) => active.cx.github.job_log(id).await,
         None => Ok(String::new()),
     };
-    let log = log.inspect_err(|error| desk.events.warn(format!("no log for the CI job `{}`: {error}", job.name)));
+    let log = log.inspect_err(|error| active.events.warn(format!("no log for the CI job `{}`: {error}", job.name)));
     let log = text::telling_part(&log.unwrap_or_default(), MAX_LOG);
     context! { name => job.name.as_str(), output => format!("{}\n{log}", job.summary).trim() }
 }

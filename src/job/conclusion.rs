@@ -1,5 +1,5 @@
 //! Turns the way an attempt ended into the job's new state and the writes that tell GitHub. This is the one
-//! place where a failure's owner decides what it costs.
+//! place where a failure's kind decides what it costs.
 
 use jiff::Timestamp;
 
@@ -8,12 +8,12 @@ use super::notes;
 use super::policy::Setback;
 use crate::claim;
 use crate::config::Settings;
-use crate::error::{Error, Owner};
+use crate::error::{Error, ErrorKind};
 use crate::github::BranchPull;
 use crate::model::{
     Attempt, CommitId, Hold, HoldReason, Job, Receipt, ReceiptStatus, Status, Step, Task, Token, Write,
 };
-use crate::queue::{self, Pass};
+use crate::queue::{self, SkipReason};
 use crate::text::Publisher;
 
 /// An attempt ran its course.
@@ -43,7 +43,7 @@ pub enum Halt {
         ahead: usize,
     },
     /// The issue is no longer bib's to work on.
-    Withdrawn(Pass),
+    Withdrawn(SkipReason),
     /// bib's pull request has appeared, or has been merged or closed.
     Overtaken(Box<BranchPull>),
     /// A branch moved after the commit was verified.
@@ -209,9 +209,9 @@ impl Conclusion<'_> {
             }
             Halt::Outvoted { ahead } => return (Ending::Outvoted { ahead }, "left to another instance".into()),
             Halt::Overtaken(pull) => self.note_pull(&pull),
-            Halt::Withdrawn(pass) => {
-                queue::stand_down(self.job, &pass, now);
-                format!("stopped: {pass}")
+            Halt::Withdrawn(skip) => {
+                queue::stand_down(self.job, &skip, now);
+                format!("stopped: {skip}")
             }
             Halt::ClaimLost => {
                 (self.job.claim, self.job.claim_pending, self.job.electing) = (None, false, false);
@@ -236,8 +236,8 @@ impl Conclusion<'_> {
     /// `full` may quote output. It is kept for the next attempt and the operator, and never published.
     fn failure(&mut self, error: &Error, full: String) -> String {
         let Terms { settings, publisher, now } = *self.terms;
-        match error.owner {
-            Owner::Work => {
+        match error.kind {
+            ErrorKind::Work => {
                 let attempt = self.end_attempt();
                 (self.job.failure, self.job.session) = (Some(full), None);
                 let cause = publisher.line(&error.message, 300);
@@ -254,12 +254,12 @@ impl Conclusion<'_> {
                 self.close(Some(notes::failed(&cause, tries, attempts)));
                 format!("attempt {tries} of {attempts} failed: {error}")
             }
-            Owner::Issue => {
+            ErrorKind::Issue => {
                 let remedy = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
                 self.block(HoldReason::Refused, notes::REFUSED, format!("{error}{remedy}"))
             }
-            Owner::Outside | Owner::Setup | Owner::BaseBranch | Owner::ModelService { .. } => {
-                let is_unexplained = error.owner == Owner::ModelService { resets_at: None };
+            ErrorKind::Outside | ErrorKind::Setup | ErrorKind::BaseBranch | ErrorKind::ModelService { .. } => {
+                let is_unexplained = error.kind == ErrorKind::ModelService { resets_at: None };
                 self.job.attempt.iter_mut().for_each(|attempt| attempt.model_failures += u32::from(is_unexplained));
                 self.suspend();
                 format!("held up, at no cost in attempts: {error}")

@@ -6,7 +6,7 @@ use tokio::sync::OnceCell;
 
 use super::Spending;
 use crate::agent::Agent;
-use crate::config::{AgentSettings, Settings, Site, Workspace};
+use crate::config::{AgentSettings, RepoAddress, Settings, Workspace};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::gate::Gate;
@@ -20,7 +20,7 @@ use crate::text::{Publisher, Secrets};
 pub struct Context {
     pub settings: Arc<Settings>,
     pub workspace: Workspace,
-    pub site: Site,
+    pub address: RepoAddress,
     pub github: Arc<GitHub>,
     pub store: Store,
     pub mirror: Mirror,

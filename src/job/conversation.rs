@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Desk;
+use super::ActiveJob;
 use super::conclusion::Halt;
 use super::policy::Setback;
 use crate::agent::{Launch, Meter, Session};
@@ -36,7 +36,7 @@ impl Allowance {
 }
 
 pub struct Conversation {
-    desk: Arc<Desk>,
+    active: Arc<ActiveJob>,
     session: Session,
     agent: String,
     /// The job remembers this session, to resume it.
@@ -47,12 +47,12 @@ pub struct Conversation {
 
 impl Conversation {
     pub async fn start(
-        desk: &Arc<Desk>,
+        active: &Arc<ActiveJob>,
         checkout: &Worktree,
         package_cache: Slot,
         is_remembered: bool,
     ) -> Result<Self> {
-        let (cx, job) = (&desk.cx, desk.job());
+        let (cx, job) = (&active.cx, active.job());
         let agent = cx.agents.for_labels(&job.issue.labels).await?;
         let launch = Launch {
             sandbox: cx.sandbox.clone(),
@@ -60,14 +60,14 @@ impl Conversation {
             dir: checkout.path().to_owned(),
             access: Access { package_cache: Some(package_cache.package_cache.clone()), ..checkout.access() },
             resume: job.session.filter(|_| is_remembered),
-            issue: Some(desk.issue),
+            issue: Some(active.issue),
             secrets: cx.secrets(),
             stall_timeout: cx.settings.stall_timeout.0,
-            events: desk.events.clone(),
+            events: active.events.clone(),
         };
         let session = agent.start(launch).await?;
         Ok(Self {
-            desk: desk.clone(),
+            active: active.clone(),
             session,
             agent: agent.name().to_owned(),
             is_remembered,
@@ -91,15 +91,19 @@ impl Conversation {
         accepted: &[ReceiptStatus],
         allowance: &mut Allowance,
     ) -> Result<Result<Receipt, Setback>, Halt> {
-        within_budget(&self.desk)?;
-        self.desk.update(|job| {
+        within_budget(&self.active)?;
+        self.active.update(|job| {
             job.session = Some(self.session.id().clone()).filter(|_| self.is_remembered).or(job.session.take());
-            job.turns.push(Turn { at: self.desk.now(), usage: Usage::default() });
+            job.turns.push(Turn { at: self.active.now(), usage: Usage::default() });
         })?;
         self.has_spoken = true;
 
-        let mut account =
-            Account { desk: &self.desk, meter: self.session.meter(), began: Instant::now(), entered: Usage::default() };
+        let mut account = Account {
+            active: &self.active,
+            meter: self.session.meter(),
+            began: Instant::now(),
+            entered: Usage::default(),
+        };
         let reply = tokio::select! {
             biased;
             reply = timeout(allowance.left, self.session.prompt(prompt)) => reply,
@@ -112,7 +116,7 @@ impl Conversation {
         allowance.model_worked = true;
 
         let fitting = reply.receipt.and_then(|receipt| match accepted.contains(&receipt.status) {
-            true => Ok(masked(receipt, &self.desk.cx.secrets())),
+            true => Ok(masked(receipt, &self.active.cx.secrets())),
             false => {
                 let names: Vec<_> = accepted.iter().map(|status| format!("`{status}`")).collect();
                 Err(format!("The status `{}` does not fit this task. Use one of {}.", receipt.status, names.join(", ")))
@@ -123,7 +127,7 @@ impl Conversation {
 
     /// Fails if the last turn's cost is unknown although there is a budget in dollars.
     pub fn require_cost(&self) -> Result<()> {
-        self.desk.cx.agents.require_cost(&self.agent, self.session.meter().borrow().usd.is_some())
+        self.active.cx.agents.require_cost(&self.agent, self.session.meter().borrow().usd.is_some())
     }
 
     pub async fn close(conversation: Option<Self>) {
@@ -144,15 +148,15 @@ fn masked(mut receipt: Receipt, secrets: &Secrets) -> Receipt {
     receipt
 }
 
-fn within_budget(desk: &Desk) -> Result<(), Halt> {
-    let spending = &desk.cx.spending;
-    desk.with(|job| spending.issue_limit(job)).map(Halt::OverBudget).map_or(Ok(()), Err)?;
-    spending.dollar_limit(desk.now()).map(Halt::DailyLimit).map_or(Ok(()), Err)
+fn within_budget(active: &ActiveJob) -> Result<(), Halt> {
+    let spending = &active.cx.spending;
+    active.with(|job| spending.issue_limit(job)).map(Halt::OverBudget).map_or(Ok(()), Err)?;
+    spending.dollar_limit(active.now()).map(Halt::DailyLimit).map_or(Ok(()), Err)
 }
 
 /// Keeps the job's last turn in step with the meter, also when the turn is cut short.
 struct Account<'a> {
-    desk: &'a Desk,
+    active: &'a ActiveJob,
     meter: watch::Receiver<Meter>,
     began: Instant,
     /// What is on disk already.
@@ -164,17 +168,17 @@ impl Account<'_> {
         let meter = *self.meter.borrow();
         let usage =
             Usage { tokens: meter.tokens, usd: meter.usd.unwrap_or(0.0), seconds: self.began.elapsed().as_secs_f64() };
-        let total = self.desk.with(|job| {
+        let total = self.active.with(|job| {
             job.turns.last_mut().into_iter().for_each(|turn| turn.usage = usage);
             job.usage()
         });
-        self.desk.events.emit(Event::Spent(total));
-        let counts_tokens = self.desk.cx.settings.budget.tokens_per_issue.is_some();
+        self.active.events.emit(Event::Spent(total));
+        let counts_tokens = self.active.cx.settings.budget.tokens_per_issue.is_some();
         if usage.usd > self.entered.usd || (counts_tokens && usage.tokens > self.entered.tokens) {
-            self.desk.update(|_| ())?;
+            self.active.update(|_| ())?;
         }
         if usage.usd > self.entered.usd {
-            self.desk.cx.spending.count_dollars(usage.usd - self.entered.usd, self.desk.now())?;
+            self.active.cx.spending.count_dollars(usage.usd - self.entered.usd, self.active.now())?;
         }
         self.entered = usage;
         Ok(())
@@ -182,7 +186,7 @@ impl Account<'_> {
 
     async fn until_spent(&mut self) -> Halt {
         while self.meter.changed().await.is_ok() {
-            if let Err(halt) = self.enter().map_err(Halt::from).and_then(|()| within_budget(self.desk)) {
+            if let Err(halt) = self.enter().map_err(Halt::from).and_then(|()| within_budget(self.active)) {
                 sleep(REPLY_GRACE).await;
                 return halt;
             }
@@ -193,6 +197,6 @@ impl Account<'_> {
 
 impl Drop for Account<'_> {
     fn drop(&mut self) {
-        self.enter().unwrap_or_else(|error| self.desk.events.warn(error.to_string()));
+        self.enter().unwrap_or_else(|error| self.active.events.warn(error.to_string()));
     }
 }

@@ -16,8 +16,8 @@ use crate::model::{Approval, Attempt, CommitId, ReceiptStatus, Step, Task};
 
 impl Pipeline {
     pub(super) async fn judge(&mut self, attempt: &Attempt, repairs_left: usize) -> Result<Next, Halt> {
-        let desk = self.desk.clone();
-        let (cx, events) = (&desk.cx, &desk.events);
+        let active = self.active.clone();
+        let (cx, events) = (&active.cx, &active.events);
         events.emit(Event::Phase(Phase::Checking));
         let change = match self.inspect(attempt).await? {
             Ok(change) => change,
@@ -26,7 +26,7 @@ impl Pipeline {
         let tips = &self.site().tips;
         let pushed = tips.branch.clone().filter(|_| attempt.task != Task::Fix);
         if pushed.as_ref() == Some(&change.head) {
-            desk.with(|job| job.pushed = pushed);
+            active.with(|job| job.pushed = pushed);
             return Ok(Next::End(Outcome::RoundDone { pushed: None }));
         }
 
@@ -34,7 +34,7 @@ impl Pipeline {
         let authors = attempt.approval.iter().flat_map(|_| crate::agent::secrets_of_any(&cx.settings.agent));
         let secrets = cx.secrets().with(authors);
         let published: Vec<_> = tips.branch.iter().chain([&tips.base]).cloned().collect();
-        if let Some(failure) = cx.gate.screen(&change, &published, desk.rules.repo(), &secrets).await? {
+        if let Some(failure) = cx.gate.screen(&change, &published, active.rules.repo(), &secrets).await? {
             return Ok(Next::Setback(failure.into()));
         }
         let checks = self.checks_for(&change.base).await?;
@@ -43,7 +43,7 @@ impl Pipeline {
         let needs_newer_base = base_failure.as_ref().is_some_and(|failure| failure.step.is_required());
         let Report { evidence, verdict } =
             self.checks_for(&change.base).await?.check(&change.head, base_failure).await?;
-        desk.with(|job| (job.base, job.evidence) = (Some(change.base.clone()), Some(evidence)));
+        active.with(|job| (job.base, job.evidence) = (Some(change.base.clone()), Some(evidence)));
         match verdict {
             _ if attempt.approval == Some(Approval::Partial) => {
                 return Ok(Next::Step(Step::Publish { commit: change.head }));
@@ -72,11 +72,11 @@ impl Pipeline {
         }
 
         let paths = self.paths_to_publish(&change, pushed.as_ref())?;
-        let needed = policy::approval_needed(&paths, &cx.settings, desk.rules.from_fork);
+        let needed = policy::approval_needed(&paths, &cx.settings, active.rules.from_fork);
         Ok(match needed.filter(|_| attempt.approval.is_none()) {
             Some((reason, why)) => {
-                let text = body::write(&desk.job(), desk.rules.repo(), &cx.publisher(desk.issue));
-                cx.store.save_pull_text(desk.issue, &text)?;
+                let text = body::write(&active.job(), active.rules.repo(), &cx.publisher(active.issue));
+                cx.store.save_pull_text(active.issue, &text)?;
                 Next::End(Outcome::Held { reason, why })
             }
             None => Next::Step(Step::Publish { commit: change.head }),
@@ -86,7 +86,7 @@ impl Pipeline {
     /// Finds the commit to judge, and the commit of the base branch to judge it against.
     async fn inspect(&self, attempt: &Attempt) -> Result<Result<Change, Setback>> {
         let WorkSite { worktree, tips, .. } = self.site();
-        let (job, history, base_branch) = (self.desk.job(), self.desk.cx.mirror.history(), &self.desk.rules.base);
+        let (job, history, base_branch) = (self.active.job(), self.active.cx.mirror.history(), &self.active.rules.base);
         let began_at = job.base.clone().unwrap_or_else(|| tips.base.clone());
         let setback = |summary, detail: String| Ok(Err(Setback::new(summary, detail)));
 
@@ -148,12 +148,12 @@ impl Pipeline {
                 "If nothing needs changing, say so with the status `blocked`.".into(),
             );
         }
-        Ok(Ok(Change { issue: self.desk.issue, base, head }))
+        Ok(Ok(Change { issue: self.active.issue, base, head }))
     }
 
     /// The changed paths, less those that stand as they did in the commit already `pushed`.
     fn paths_to_publish(&self, change: &Change, pushed: Option<&CommitId>) -> Result<Vec<String>> {
-        let history = self.desk.cx.mirror.history();
+        let history = self.active.cx.mirror.history();
         let since = |from| {
             Ok::<_, crate::error::Error>(history.changes(from, &change.head)?.into_iter().map(|change| change.path))
         };
@@ -163,16 +163,16 @@ impl Pipeline {
 
     /// A fresh session, which has seen only the issue and the diff, reads the change. `None` if it approves.
     async fn review(&mut self, change: &Change) -> Result<Option<Next>, Halt> {
-        let desk = self.desk.clone();
-        desk.events.emit(Event::Phase(Phase::Reviewing));
-        let (branch, token) = (desk.job().branch, desk.cx.github.token().await?);
+        let active = self.active.clone();
+        active.events.emit(Event::Phase(Phase::Reviewing));
+        let (branch, token) = (active.job().branch, active.cx.github.token().await?);
         let checkout =
-            self.helper_site.insert(desk.cx.mirror.throwaway(desk.issue, &branch, &change.head, &token).await?);
-        let cache = desk.cx.gate.package_cache().await?;
-        let reviewer = self.helper.insert(Conversation::start(&desk, checkout, cache, false).await?);
+            self.helper_site.insert(active.cx.mirror.throwaway(active.issue, &branch, &change.head, &token).await?);
+        let cache = active.cx.gate.package_cache().await?;
+        let reviewer = self.helper.insert(Conversation::start(&active, checkout, cache, false).await?);
 
         let verdicts = [ReceiptStatus::Approve, ReceiptStatus::Changes, ReceiptStatus::Reject];
-        let mut reply = reviewer.ask(&brief::for_reviewer(&desk, change)?, &verdicts, &mut self.allowance).await?;
+        let mut reply = reviewer.ask(&brief::for_reviewer(&active, change)?, &verdicts, &mut self.allowance).await?;
         if let Err(setback) = &reply {
             reply = reviewer.ask(&brief::repair(setback, &Task::Review), &verdicts, &mut self.allowance).await?;
         }
@@ -180,7 +180,7 @@ impl Pipeline {
         self.dismiss_helper();
 
         let receipt = reply.map_err(|_| crate::error::Error::work("the reviewer gave no verdict"))?;
-        desk.with(|job| job.tell(desk.now(), format!("the reviewer's verdict: {}", receipt.status)));
+        active.with(|job| job.tell(active.now(), format!("the reviewer's verdict: {}", receipt.status)));
         Ok(match receipt.status {
             ReceiptStatus::Changes => {
                 let summary = "the reviewer asks for changes".into();

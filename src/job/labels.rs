@@ -1,7 +1,7 @@
 //! Shows a job's state as a label. Labels are only ever compared with the job, never remembered, so an
 //! update that was lost is made at the next look.
 
-use super::Desk;
+use super::ActiveJob;
 use crate::claim;
 use crate::error::Result;
 use crate::model::{HoldReason, Job, Status, Task};
@@ -25,7 +25,7 @@ fn label(job: &Job, attempts: u32) -> Option<&'static str> {
     }
 }
 
-impl Desk {
+impl ActiveJob {
     pub(super) fn shows_labels(&self) -> bool {
         self.cx.settings.status_labels && !self.rules.from_fork
     }

@@ -8,19 +8,19 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Desk;
+use super::ActiveJob;
 use super::conclusion::Halt;
 use super::outbox::{Sent, detached};
 use crate::claim::{self, ELECTION, Posted};
-use crate::error::Owner;
+use crate::error::ErrorKind;
 use crate::github::Thread;
 use crate::model::{Claim, ClaimStatus, HoldReason, Job, PullState, Step, Token};
-use crate::queue::{self, Pass};
+use crate::queue::{self, SkipReason};
 
 /// The wall clock is looked at this often, since timers stand still while a laptop sleeps.
 const TICK: Duration = Duration::from_secs(1);
 
-impl Desk {
+impl ActiveJob {
     /// Saves the attempt with its claim, before any of it reaches GitHub. An attempt keeps one comment however
     /// often it is `resumed`, and rounds on a pull request use the comment that announced it.
     pub(super) fn prepare_claim(&self, resumed: bool) -> crate::error::Result<Sent> {
@@ -58,7 +58,7 @@ impl Desk {
     /// Until when the claim is live, going by the last reading of the issue.
     fn lease_shown(&self, token: &Token) -> Option<Timestamp> {
         let thread = self.thread();
-        self.rules.board(&thread).find(token).filter(|own| own.is_live(self.now())).map(Posted::expires_at)
+        self.rules.claims(&thread).find(token).filter(|own| own.is_live(self.now())).map(Posted::expires_at)
     }
 
     pub(super) async fn elect(self: &Arc<Self>, sent: Sent) -> Result<(), Halt> {
@@ -75,16 +75,16 @@ impl Desk {
         // Most losers can tell at the first look. The third gives newer rivals of a reused comment time to withdraw.
         for look in 0..3 {
             sleep_until(posted + ELECTION * look).await;
-            let thread = self.reread().await?.ok_or(Halt::Withdrawn(Pass::Gone))?;
-            let (job, board, now) = (self.job(), self.rules.board(&thread), self.now());
+            let thread = self.reread().await?.ok_or(Halt::Withdrawn(SkipReason::Gone))?;
+            let (job, claims, now) = (self.job(), self.rules.claims(&thread), self.now());
             let Some((claim, id)) = job.claim.as_ref().and_then(|claim| Some((claim, claim.comment_id?))) else {
                 return Err(Halt::ClaimLost);
             };
-            match board.ahead_of(claim, id, now) {
+            match claims.ahead_of(claim, id, now) {
                 0 => self.objection(&job, &thread)?,
                 ahead => return Err(Halt::Outvoted { ahead }),
             }
-            if look > 0 && (sent == Sent::Never || board.stands_alone(&token, now)) {
+            if look > 0 && (sent == Sent::Never || claims.stands_alone(&token, now)) {
                 self.with(|job| job.electing = false);
                 return Ok(());
             }
@@ -104,23 +104,23 @@ impl Desk {
 
     /// Makes sure, in one request, that the claim still holds and the work is still wanted.
     pub(super) async fn recheck(&self) -> Result<(), Halt> {
-        let thread = self.reread().await?.ok_or(Halt::Withdrawn(Pass::Gone))?;
+        let thread = self.reread().await?.ok_or(Halt::Withdrawn(SkipReason::Gone))?;
         let (job, now) = (self.job(), self.now());
         self.objection(&job, &thread)?;
         let Some(claim) = &job.claim else { return Ok(()) };
-        let board = self.rules.board(&thread);
+        let claims = self.rules.claims(&thread);
         let own =
-            board.find(&claim.token).filter(|own| own.claim.status == ClaimStatus::Working).ok_or(Halt::ClaimLost)?;
-        match board.usurper(own.comment.id, now) {
-            Some(rival) => Err(Halt::Withdrawn(Pass::Claimed { until: rival.expires_at() })),
+            claims.find(&claim.token).filter(|own| own.claim.status == ClaimStatus::Working).ok_or(Halt::ClaimLost)?;
+        match claims.usurper(own.comment.id, now) {
+            Some(rival) => Err(Halt::Withdrawn(SkipReason::Claimed { until: rival.expires_at() })),
             None if claim.expires_at <= now => Err(Halt::ClaimExpired),
             None => Ok(()),
         }
     }
 
-    /// Runs until the attempt must stop. `news` says that the issue or its pull request has changed.
-    pub(super) async fn keep(self: &Arc<Self>, news: &Notify) -> Halt {
-        let Err(halt) = tokio::try_join!(self.heartbeat(news), self.expiry(), self.watch(news));
+    /// Runs until the attempt must stop. `changed` says that the issue or its pull request has changed.
+    pub(super) async fn keep(self: &Arc<Self>, changed: &Notify) -> Halt {
+        let Err(halt) = tokio::try_join!(self.heartbeat(changed), self.expiry(), self.watch(changed));
         halt
     }
 
@@ -137,7 +137,7 @@ impl Desk {
     }
 
     /// Renews the lease when a third of it has passed, and keeps trying for as long as it lasts.
-    async fn heartbeat(self: &Arc<Self>, news: &Notify) -> Result<Infallible, Halt> {
+    async fn heartbeat(self: &Arc<Self>, changed: &Notify) -> Result<Infallible, Halt> {
         let lease = self.cx.settings.claim_timeout.0;
         loop {
             sleep(TICK).await;
@@ -145,7 +145,7 @@ impl Desk {
                 continue;
             }
             match detached(self.clone().renew(lease)).await {
-                Ok(true) => news.notify_one(),
+                Ok(true) => changed.notify_one(),
                 Ok(false) => return Err(Halt::ClaimLost),
                 Err(error) => {
                     self.events.warn(format!("could not renew the claim, and will try again: {error}"));
@@ -157,7 +157,7 @@ impl Desk {
 
     /// Returns whether the comment is still there. The lease is extended only once GitHub has confirmed it.
     async fn renew(self: Arc<Self>, lease: Duration) -> crate::error::Result<bool> {
-        let _pen = self.pen.lock().await;
+        let _pen = self.claim_writes.lock().await;
         let held = self.with(|job| job.claim.clone().filter(|_| claim::is_held(job)));
         let Some((held, id)) = held.and_then(|claim| claim.comment_id.map(|id| (claim, id))) else { return Ok(true) };
         let renewed = Claim { expires_at: self.now() + lease, ..held.clone() };
@@ -168,18 +168,18 @@ impl Desk {
         Ok(is_there)
     }
 
-    async fn watch(&self, news: &Notify) -> Result<Infallible, Halt> {
+    async fn watch(&self, changed: &Notify) -> Result<Infallible, Halt> {
         loop {
-            news.notified().await;
+            changed.notified().await;
             let seen = self.look_for_reason_to_stop().await;
             // Publishing makes its own rechecks, and would be mistaken here for somebody else's work.
             let is_publishing =
                 self.with(|job| job.attempt.as_ref().is_some_and(|a| matches!(a.step, Step::Publish { .. })));
             match seen {
                 _ if is_publishing => {}
-                Err(Halt::Failed(error)) if error.owner == Owner::Outside => {
+                Err(Halt::Failed(error)) if error.kind == ErrorKind::Outside => {
                     sleep(self.cx.settings.poll.0).await;
-                    news.notify_one();
+                    changed.notify_one();
                 }
                 // Only a lost or expired claim is worth throwing the agent's work away for.
                 Err(Halt::Failed(error)) => self.events.warn(error.to_string()),
@@ -196,7 +196,7 @@ impl Desk {
         let comments = remarks.iter().map(|remark| &remark.comment);
         let unhandled = comments.filter(|comment| !job.progress.handled.pull.covers(comment.id, comment.created_at));
         if queue::is_stopped(unhandled, &self.rules) {
-            Err(Halt::Withdrawn(Pass::held(HoldReason::Stopped)))
+            Err(Halt::Withdrawn(SkipReason::held(HoldReason::Stopped)))
         } else {
             Ok(())
         }

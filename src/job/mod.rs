@@ -4,13 +4,13 @@
 //! saved before every write to GitHub and after every step, so that it resumes where it stopped. How an
 //! attempt ended is turned into consequences in one place, `conclusion`.
 
+mod active_job;
 mod body;
 mod brief;
 mod budget;
 mod conclusion;
 mod context;
 mod conversation;
-mod desk;
 mod judge;
 mod labels;
 mod lease;
@@ -23,9 +23,9 @@ mod setup;
 mod tidy;
 mod worker;
 
+pub use active_job::ActiveJob;
 pub use budget::{Limit, Spending};
 pub use conclusion::{Ending, Terms, charge};
 pub use context::{Agents, Context};
-pub use desk::Desk;
 pub use tidy::{Tidy, remove_if_finished};
-pub use worker::{Order, Reins, Report, work};
+pub use worker::{Order, Report, WorkerHandle, work};

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use super::{Desk, body};
-use crate::error::{Owner, Result};
-use crate::github::{GitHub, Patience};
+use super::{ActiveJob, body};
+use crate::error::{ErrorKind, Result};
+use crate::github::{GitHub, RetryPolicy};
 use crate::model::{Claim, ClaimStatus, CommentId, IssueNumber, PullNumber, Token, Write};
 use crate::{claim, marker};
 
@@ -16,18 +16,18 @@ pub(super) enum Sent {
     Perhaps,
 }
 
-impl Desk {
+impl ActiveJob {
     /// Delivers what an earlier attempt or run left undelivered.
     pub async fn catch_up(self: &Arc<Self>) -> Result<()> {
         self.deliver(Sent::Perhaps).await
     }
 
     pub(super) async fn deliver(self: &Arc<Self>, sent: Sent) -> Result<()> {
-        drop(self.pen.lock().await);
+        drop(self.claim_writes.lock().await);
         self.deliver_outbox(sent).await?;
         if self.with(|job| job.claim_pending) {
             match self.write_claim(Sent::Perhaps).await {
-                Err(refusal) if refusal.owner == Owner::Issue => {
+                Err(refusal) if refusal.kind == ErrorKind::Issue => {
                     self.events.warn(format!("could not update the claim: {refusal}"));
                     self.update(|job| (job.claim, job.claim_pending) = (None, false))?;
                 }
@@ -40,7 +40,7 @@ impl Desk {
     pub(super) async fn deliver_outbox(&self, sent: Sent) -> Result<()> {
         while let Some(write) = self.with(|job| job.outbox.first().cloned()) {
             match self.send(&write, sent).await {
-                Err(refusal) if refusal.owner == Owner::Issue => {
+                Err(refusal) if refusal.kind == ErrorKind::Issue => {
                     self.events.warn(format!("gave up on a write: {refusal}"))
                 }
                 other => other?,
@@ -92,14 +92,14 @@ impl Desk {
     /// Makes the comment show the job's claim. The write runs on a task of its own: cut off half-way, it
     /// could still land, and after a later one.
     pub(super) async fn write_claim(self: &Arc<Self>, sent: Sent) -> Result<()> {
-        let desk = self.clone();
+        let active = self.clone();
         detached(async move {
-            let _pen = desk.pen.lock().await;
-            let Some(claim) = desk.with(|job| job.claim.clone()) else {
-                return desk.update(|job| job.claim_pending = false);
+            let _pen = active.claim_writes.lock().await;
+            let Some(claim) = active.with(|job| job.claim.clone()) else {
+                return active.update(|job| job.claim_pending = false);
             };
-            let comment_id = desk.show_claim(&claim, sent).await?;
-            desk.update(|job| {
+            let comment_id = active.show_claim(&claim, sent).await?;
+            active.update(|job| {
                 job.claim_pending &= job.claim.as_ref() != Some(&claim);
                 if let Some(current) = job.claim.as_mut().filter(|current| current.token == claim.token) {
                     current.comment_id = comment_id;
@@ -113,7 +113,7 @@ impl Desk {
         let (github, body) = (&self.cx.github, claim::comment(claim));
         let find = || async {
             let thread = self.reread().await?;
-            Ok(thread.and_then(|thread| Some(self.rules.board(&thread).find(&claim.token)?.comment.id)))
+            Ok(thread.and_then(|thread| Some(self.rules.claims(&thread).find(&claim.token)?.comment.id)))
         };
         let existing = match claim.comment_id {
             None if sent == Sent::Perhaps => find().await?,
@@ -133,7 +133,7 @@ impl Desk {
 
 /// Runs to its end even if the caller is cancelled.
 pub(super) async fn detached<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> T {
-    tokio::spawn(Patience::current().during(task))
+    tokio::spawn(RetryPolicy::current().during(task))
         .await
         .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }

@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 use super::conclusion::{Halt, Outcome};
 use super::conversation::{Allowance, Conversation};
 use super::policy::{self, Response, Setback};
-use super::{Desk, brief};
-use crate::error::{Error, Owner, Result};
+use super::{ActiveJob, brief};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Phase};
 use crate::gate::{JobChecks, SetupFailure, Usage};
 use crate::git::{Tips, Worktree};
@@ -18,7 +18,7 @@ use crate::model::{Attempt, Receipt, ReceiptStatus, Step, Task};
 use crate::queue::PullView;
 
 pub struct Pipeline {
-    pub(super) desk: Arc<Desk>,
+    pub(super) active: Arc<ActiveJob>,
     pub(super) pull: Option<PullView>,
     slot: CancellationToken,
     pub(super) allowance: Allowance,
@@ -52,15 +52,15 @@ pub(super) enum Next {
 }
 
 /// Waits out a passing failure of the network.
-pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(action: impl FnMut() -> F) -> Result<T> {
-    action.retry(backoff()).when(|error: &Error| error.owner == Owner::Outside).await
+pub(super) async fn with_retries<T, F: Future<Output = Result<T>>>(action: impl FnMut() -> F) -> Result<T> {
+    action.retry(backoff()).when(|error: &Error| error.kind == ErrorKind::Outside).await
 }
 
 impl Pipeline {
-    pub fn new(desk: Arc<Desk>, pull: Option<PullView>, slot: CancellationToken) -> Self {
-        let (allowance, closing) = (Allowance::new(desk.cx.settings.timeout), tokio::task::JoinSet::new());
+    pub fn new(active: Arc<ActiveJob>, pull: Option<PullView>, slot: CancellationToken) -> Self {
+        let (allowance, closing) = (Allowance::new(active.cx.settings.timeout), tokio::task::JoinSet::new());
         Self {
-            desk,
+            active,
             pull,
             slot,
             allowance,
@@ -76,7 +76,7 @@ impl Pipeline {
     }
 
     pub(super) fn attempt(&self) -> Attempt {
-        self.desk.with(|job| job.attempt.clone()).expect("a job has its attempt until that is concluded")
+        self.active.with(|job| job.attempt.clone()).expect("a job has its attempt until that is concluded")
     }
 
     pub(super) fn site(&self) -> &WorkSite {
@@ -88,11 +88,11 @@ impl Pipeline {
     }
 
     pub(super) async fn fetch(&self) -> Result<Tips> {
-        let (cx, job) = (&self.desk.cx, self.desk.job());
-        let fork = job.fork.as_ref().map(|fork| cx.site.sibling(fork));
+        let (cx, job) = (&self.active.cx, self.active.job());
+        let fork = job.fork.as_ref().map(|fork| cx.address.sibling(fork));
         let branch = Some(&job.branch).filter(|_| !job.from_fork || fork.is_some());
         let fork = fork.as_ref();
-        patiently(|| cx.github.with_token(|token| async move { cx.mirror.fetch(branch, fork, &token).await })).await
+        with_retries(|| cx.github.with_token(|token| async move { cx.mirror.fetch(branch, fork, &token).await })).await
     }
 
     /// Makes the checkout and the agent ready, at no cost but time.
@@ -101,14 +101,14 @@ impl Pipeline {
         if task == Task::HandOver || matches!(step, Step::Publish { .. }) {
             return Ok(());
         }
-        let (desk, tips) = (self.desk.clone(), self.fetch().await?);
+        let (active, tips) = (self.active.clone(), self.fetch().await?);
         let (worktree, usage) = if task.commits() {
             self.open_worktree(&tips).await?
         } else {
-            let job = desk.job();
+            let job = active.job();
             let commit = tips.branch.as_ref().filter(|_| job.open_pull().is_some()).unwrap_or(&tips.base);
             (
-                desk.cx.mirror.throwaway(desk.issue, &job.branch, commit, &desk.cx.github.token().await?).await?,
+                active.cx.mirror.throwaway(active.issue, &job.branch, commit, &active.cx.github.token().await?).await?,
                 Usage::Used,
             )
         };
@@ -126,17 +126,17 @@ impl Pipeline {
     /// The job's own worktree: as it was left, or new from the pushed branch, or else from the base.
     async fn open_worktree(&self, tips: &Tips) -> Result<(Worktree, Usage)> {
         let is_unused = self.has_unused_worktree(tips).await;
-        if is_unused && self.desk.with(|job| job.base.as_ref() != Some(&tips.base)) {
+        if is_unused && self.active.with(|job| job.base.as_ref() != Some(&tips.base)) {
             // Nothing has been built on the old base, and the new one may mend what kept the work from starting.
-            self.desk.cx.mirror.remove_worktree(self.desk.issue).await?;
-            self.desk.with(|job| job.base = None);
+            self.active.cx.mirror.remove_worktree(self.active.issue).await?;
+            self.active.with(|job| job.base = None);
         }
-        let (desk, job) = (&self.desk, self.desk.job());
-        let (mirror, start) = (&desk.cx.mirror, tips.branch.as_ref().unwrap_or(&tips.base));
+        let (active, job) = (&self.active, self.active.job());
+        let (mirror, start) = (&active.cx.mirror, tips.branch.as_ref().unwrap_or(&tips.base));
         let fork_point = mirror.history().merge_base(start, &tips.base)?.ok_or_else(|| {
             Error::issue(format!(
                 "the branch `{}` exists and has nothing in common with `{}`",
-                job.branch, desk.rules.base
+                job.branch, active.rules.base
             ))
             .hint("delete that branch, or run `bib retry --fresh`")
         })?;
@@ -147,19 +147,19 @@ impl Pipeline {
         if job.base.is_none() || was_rewritten {
             // Whatever is there belongs to an earlier start, to a job whose file was lost, or to a branch that a
             // person has since rebased.
-            mirror.set_worktree_aside(desk.issue).await?;
-            desk.update(|job| {
+            mirror.set_worktree_aside(active.issue).await?;
+            active.update(|job| {
                 (job.base, job.pushed) = (Some(fork_point.clone()), None);
                 job.attempt.iter_mut().for_each(|attempt| attempt.step = Step::Agent);
             })?;
         }
-        let worktree = mirror.worktree(desk.issue, &job.branch, start, &desk.cx.github.token().await?).await?;
+        let worktree = mirror.worktree(active.issue, &job.branch, start, &active.cx.github.token().await?).await?;
         if worktree.is_new() && job.base.as_ref().is_some_and(|base| *base != fork_point) {
-            desk.update(|job| job.base = Some(fork_point))?;
+            active.update(|job| job.base = Some(fork_point))?;
         }
         if !worktree.is_new() || *start != tips.base {
             // What cannot be merged here is left to the agent: `judge` insists on it.
-            worktree.catch_up(tips, &desk.cx.github.token().await?).await?;
+            worktree.catch_up(tips, &active.cx.github.token().await?).await?;
         }
         let is_unused = is_unused || (worktree.is_new() && tips.branch.is_none());
         Ok((worktree, if is_unused { Usage::Unused } else { Usage::Used }))
@@ -167,9 +167,9 @@ impl Pipeline {
 
     /// Whether an earlier run made the worktree, and stopped before it prompted an agent there.
     async fn has_unused_worktree(&self, tips: &Tips) -> bool {
-        let job = self.desk.job();
+        let job = self.active.job();
         let was_prompted = job.session.is_some() || job.failure.is_some() || job.progress.tries > 0;
-        match self.desk.cx.mirror.existing_worktree(self.desk.issue, &job.branch) {
+        match self.active.cx.mirror.existing_worktree(self.active.issue, &job.branch) {
             Some(worktree) if !was_prompted && tips.branch.is_none() && !self.attempt().has_result() => {
                 worktree.state().await.is_ok_and(|state| state.uncommitted.is_empty() && Some(state.head) == job.base)
             }
@@ -182,7 +182,7 @@ impl Pipeline {
         loop {
             let attempt = self.attempt();
             // Approving is the operator's act, and starts no agent.
-            let rounds = if attempt.approval.is_some() { 0 } else { self.desk.cx.settings.repair_rounds };
+            let rounds = if attempt.approval.is_some() { 0 } else { self.active.cx.settings.repair_rounds };
             let next = match attempt.step {
                 _ if attempt.task == Task::HandOver => Next::End(Outcome::HandedOver),
                 Step::Agent => self.consult(&attempt, setbacks.last()).await?,
@@ -199,7 +199,7 @@ impl Pipeline {
                 Next::Setback(setback) => {
                     let Setback { failure, .. } = &setback;
                     match policy::respond(&setback, &setbacks, rounds) {
-                        Response::Repair => self.desk.events.info(format!("back to the agent: {}", failure.summary)),
+                        Response::Repair => self.active.events.info(format!("back to the agent: {}", failure.summary)),
                         Response::Fail => return Err(Halt::Unrepaired(setback)),
                         Response::Block => return Ok(Outcome::Rejected(failure.detail.clone())),
                     }
@@ -211,7 +211,7 @@ impl Pipeline {
     }
 
     fn move_to(&self, step: Step, failure: Option<String>) -> Result<()> {
-        self.desk.update(|job| {
+        self.active.update(|job| {
             job.failure = failure.or(job.failure.take());
             job.attempt.iter_mut().for_each(|attempt| attempt.step = step.clone());
         })
@@ -219,19 +219,19 @@ impl Pipeline {
 
     /// One turn of the author's: on the brief, or on the last setback if it has had the brief.
     async fn consult(&mut self, attempt: &Attempt, setback: Option<&Setback>) -> Result<Next, Halt> {
-        let desk = self.desk.clone();
+        let active = self.active.clone();
         if self.author.is_none() {
             self.learn_recipe().await?;
             self.start_author().await?;
         }
-        desk.events.emit(Event::Phase(if setback.is_some() { Phase::Repairing } else { Phase::Working }));
+        active.events.emit(Event::Phase(if setback.is_some() { Phase::Repairing } else { Phase::Working }));
         let (is_briefed, is_resumed) =
             self.author.as_ref().map(|it| (it.has_spoken(), it.is_resumed())).unwrap_or_default();
         let prompt = match setback.filter(|_| is_briefed) {
             Some(setback) => brief::repair(setback, &attempt.task),
             None => {
                 let checks = self.checks.as_ref().map(|checks| (checks.plan(), self.setup_failure.as_ref()));
-                brief::for_author(&desk, attempt, &self.site().tips, self.pull.as_ref(), checks, is_resumed).await?
+                brief::for_author(&active, attempt, &self.site().tips, self.pull.as_ref(), checks, is_resumed).await?
             }
         };
         let author = self.author.as_mut().expect("just started");
@@ -243,7 +243,7 @@ impl Pipeline {
             Ok(receipt @ Receipt { status: ReceiptStatus::Solved | ReceiptStatus::Answer, .. })
                 if attempt.task.commits() =>
             {
-                desk.with(|job| job.result = Some(receipt));
+                active.with(|job| job.result = Some(receipt));
                 Next::Step(Step::Gate)
             }
             Ok(receipt) => Next::End(Outcome::Said(receipt)),

@@ -5,7 +5,7 @@ use super::conclusion::Halt;
 use super::conversation::{Allowance, Conversation};
 use super::pipeline::Pipeline;
 use super::policy::Setback;
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Phase};
 use crate::gate::{JobChecks, Request, SetupFailure, Usage};
 use crate::model::{CommitId, ReceiptStatus, Task};
@@ -16,14 +16,14 @@ const RECIPE_REPAIRS: usize = 2;
 impl Pipeline {
     /// The job's checks for work on `base`.
     pub(super) async fn checks_for(&mut self, base: &CommitId) -> Result<&mut JobChecks> {
-        let (desk, token) = (&self.desk, self.desk.cx.github.token().await?);
+        let (active, token) = (&self.active, self.active.cx.github.token().await?);
         let mut checks = match self.checks.take().filter(|checks| checks.base() == base) {
             Some(checks) => checks,
             None => {
-                let present = desk.cx.settings.check_settings();
-                let settings = desk.with(|job| job.check_settings.get_or_insert(present).clone());
-                let (issue, base, events) = (desk.issue, base.clone(), desk.events.clone());
-                desk.cx.gate.checks(Request { settings, issue, base, token: token.clone(), events }).await?
+                let present = active.cx.settings.check_settings();
+                let settings = active.with(|job| job.check_settings.get_or_insert(present).clone());
+                let (issue, base, events) = (active.issue, base.clone(), active.events.clone());
+                active.cx.gate.checks(Request { settings, issue, base, token: token.clone(), events }).await?
             }
         };
         checks.set_token(token);
@@ -32,23 +32,23 @@ impl Pipeline {
 
     /// The checks for the commit that the job's branch starts from.
     pub(super) async fn own_checks(&mut self) -> Result<&mut JobChecks> {
-        let base = self.desk.with(|job| job.base.clone()).expect("a job with a worktree has a base");
+        let base = self.active.with(|job| job.base.clone()).expect("a job with a worktree has a base");
         self.checks_for(&base).await
     }
 
     /// Starts the author, and meanwhile installs the project's packages in its worktree.
     pub(super) async fn start_author(&mut self) -> Result<()> {
-        let desk = self.desk.clone();
+        let active = self.active.clone();
         if !self.attempt().task.commits() {
-            let cache = desk.cx.gate.package_cache().await?;
-            self.author = Some(Conversation::start(&desk, &self.site().worktree, cache, false).await?);
+            let cache = active.cx.gate.package_cache().await?;
+            self.author = Some(Conversation::start(&active, &self.site().worktree, cache, false).await?);
             return Ok(());
         }
         let on_base = self.own_checks().await?.start_baseline().await?;
         self.pause_if_configured(on_base.as_ref())?;
 
         let (site, checks) = (self.site(), self.checks.as_ref().expect("just found"));
-        let cache = desk.cx.gate.package_cache().await?;
+        let cache = active.cx.gate.package_cache().await?;
         let set_up = async {
             match on_base {
                 Some(failure) if site.usage == Usage::Unused => Ok(Some(failure)),
@@ -56,14 +56,14 @@ impl Pipeline {
             }
         };
         let (author, failure) =
-            tokio::try_join!(Conversation::start(&desk, &site.worktree, cache.clone(), true), set_up)?;
+            tokio::try_join!(Conversation::start(&active, &site.worktree, cache.clone(), true), set_up)?;
         self.author = Some(author);
         if let Some(SetupFailure { step, log, .. }) = &failure {
             // In a used worktree the agent's own edits may be the cause, and only the agent can mend those.
             if self.site().usage == Usage::Unused {
                 self.pause_if_configured(failure.as_ref())?;
             }
-            desk.events.warn(format!(
+            active.events.warn(format!(
                 "set-up `{}` failed, and the agent will be told; see {}",
                 step.name,
                 log.display()
@@ -85,7 +85,7 @@ impl Pipeline {
     /// For an error whose remedy may be to correct `checks`: the job will take the next run's.
     pub(super) fn wait_for_new_settings(&self, error: Error) -> Error {
         if self.attempt().approval.is_none() {
-            self.desk.with(|job| job.check_settings = None);
+            self.active.with(|job| job.check_settings = None);
         }
         error
     }
@@ -93,34 +93,37 @@ impl Pipeline {
     /// Has an agent write a recipe, if the project needs one. The session sees no issue, so what it writes may serve
     /// them all.
     pub(super) async fn learn_recipe(&mut self) -> Result<(), Halt> {
-        let desk = self.desk.clone();
+        let active = self.active.clone();
         if !self.attempt().task.commits() || !self.own_checks().await?.wants_recipe() {
             return Ok(());
         }
-        desk.events.emit(Event::Phase(Phase::SettingUp));
-        let _lock = desk.cx.gate.lock_recipes().await;
+        active.events.emit(Event::Phase(Phase::SettingUp));
+        let _lock = active.cx.gate.lock_recipes().await;
         let checks = self.own_checks().await?;
         checks.refresh().await?;
         if !checks.wants_recipe() {
             return Ok(());
         }
-        desk.events.info("found no command that names this project's tests; asking the agent for a recipe");
-        let (prompt, base) = (brief::for_recipe(&desk, checks.plan()), checks.base().clone());
-        let checkout =
-            desk.cx.mirror.throwaway(desk.issue, &desk.job().branch, &base, &desk.cx.github.token().await?).await?;
-        let cache = desk.cx.gate.package_cache().await?;
-        self.helper = Some(Conversation::start(&desk, self.helper_site.insert(checkout), cache, false).await?);
+        active.events.info("found no command that names this project's tests; asking the agent for a recipe");
+        let (prompt, base) = (brief::for_recipe(&active, checks.plan()), checks.base().clone());
+        let checkout = active
+            .cx
+            .mirror
+            .throwaway(active.issue, &active.job().branch, &base, &active.cx.github.token().await?)
+            .await?;
+        let cache = active.cx.gate.package_cache().await?;
+        self.helper = Some(Conversation::start(&active, self.helper_site.insert(checkout), cache, false).await?);
 
         let refusal = match self.ask_for_recipe(prompt).await {
             Ok(refusal) => refusal,
-            Err(Halt::Failed(error)) if error.owner == Owner::Work => Some(error.to_string()),
+            Err(Halt::Failed(error)) if error.kind == ErrorKind::Work => Some(error.to_string()),
             Err(halt) => return Err(halt),
         };
         self.dismiss_helper();
         match refusal {
-            None => desk.events.info("the recipe works; `bib doctor` shows it"),
+            None => active.events.info("the recipe works; `bib doctor` shows it"),
             Some(why) => {
-                desk.events.warn(format!("going on without a recipe: {}", crate::text::cut(&why, 300)));
+                active.events.warn(format!("going on without a recipe: {}", crate::text::cut(&why, 300)));
                 self.own_checks().await?.do_without_recipe().await?;
             }
         }
@@ -131,7 +134,7 @@ impl Pipeline {
     async fn ask_for_recipe(&mut self, mut prompt: String) -> Result<Option<String>, Halt> {
         let (helper, checks) = (self.helper.as_mut().expect("just started"), self.checks.as_mut().expect("just found"));
         // The issue's own time is left for the issue.
-        let mut allowance = Allowance::new(self.desk.cx.settings.timeout);
+        let mut allowance = Allowance::new(self.active.cx.settings.timeout);
         let mut refusal = String::new();
         for _ in 0..=RECIPE_REPAIRS {
             let reply = helper.ask(&prompt, &[ReceiptStatus::Recipe, ReceiptStatus::Blocked], &mut allowance).await?;

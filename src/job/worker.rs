@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::conclusion::{Ending, Halt, Outcome, Terms, conclude};
 use super::outbox::Sent;
 use super::pipeline::Pipeline;
-use super::{Context, Desk};
+use super::{ActiveJob, Context};
 use crate::claim;
-use crate::error::{Owner, Result};
+use crate::error::{ErrorKind, Result};
 use crate::event::{Event, Phase};
 use crate::github::Thread;
 use crate::model::{Claim, ClaimStatus, IssueNumber, Job, Task};
@@ -52,12 +52,12 @@ impl Order {
 
 /// What passes between the daemon and one worker.
 #[derive(Clone, Default)]
-pub struct Reins {
+pub struct WorkerHandle {
     pub shutdown: CancellationToken,
     /// The operator stops this job.
     pub stop: CancellationToken,
     /// The issue or its pull request has changed.
-    pub news: Arc<Notify>,
+    pub changed: Arc<Notify>,
     /// Cancelled by the worker once it needs no agent any more.
     pub slot: CancellationToken,
     /// Set by the worker once the election is decided: how many claims beat its own.
@@ -72,111 +72,117 @@ pub struct Report {
     pub model_worked: bool,
 }
 
-pub async fn work(cx: Arc<Context>, order: Order, reins: Reins) -> Report {
+pub async fn work(cx: Arc<Context>, order: Order, handle: WorkerHandle) -> Report {
     let (resumes, is_new_attempt) = (order.resumes(), order.is_new_attempt());
     let Order { job, before, thread, pull, rules } = order;
     // A command to start afresh has moved the job to a branch that the issue was not read for.
     let thread = Thread { branch: job.branch.clone(), ..thread };
-    let desk = Desk::new(&cx, &rules, job, thread);
-    let had_worktree = cx.workspace.worktree(desk.issue).exists();
-    let mut pipeline = Pipeline::new(desk.clone(), pull, reins.slot.clone());
-    desk.events.emit(Event::Phase(Phase::Claiming));
+    let active = ActiveJob::new(&cx, &rules, job, thread);
+    let had_worktree = cx.workspace.worktree(active.issue).exists();
+    let mut pipeline = Pipeline::new(active.clone(), pull, handle.slot.clone());
+    active.events.emit(Event::Phase(Phase::Claiming));
 
-    let result = match desk.prepare_claim(resumes) {
+    let result = match active.prepare_claim(resumes) {
         Err(error) => Err(error.into()),
         Ok(sent) => tokio::select! {
             biased;
-            () = reins.shutdown.cancelled() => Err(Halt::Shutdown),
-            () = reins.stop.cancelled() => Err(Halt::Stopped),
-            Err(halt) = hold_claim(&desk, sent, is_new_attempt, &reins) => Err(halt),
-            result = run(&mut pipeline, &reins) => result,
+            () = handle.shutdown.cancelled() => Err(Halt::Shutdown),
+            () = handle.stop.cancelled() => Err(Halt::Stopped),
+            Err(halt) = hold_claim(&active, sent, is_new_attempt, &handle) => Err(halt),
+            result = run(&mut pipeline, &handle) => result,
         },
     };
     let model_worked = pipeline.model_worked();
-    let has_built = desk.with(|job| job.attempt.as_ref().is_some_and(|it| it.task.commits() && it.approval.is_none()));
+    let has_built =
+        active.with(|job| job.attempt.as_ref().is_some_and(|it| it.task.commits() && it.approval.is_none()));
     // From here on the slot is free only if all went well: a failure may have to pause the daemon first.
     if let Err(Halt::Outvoted { ahead }) = result {
-        reins.ahead.send_replace(Some(ahead));
+        handle.ahead.send_replace(Some(ahead));
     }
     if matches!(result, Ok(_) | Err(Halt::Outvoted { .. })) {
-        reins.slot.cancel();
+        handle.slot.cancel();
     }
     let agents_closed = pipeline.close();
 
-    let has_won = !desk.with(|job| job.electing);
+    let has_won = !active.with(|job| job.electing);
     let (ending, summary, is_kept) = match result {
         Err(Halt::Outvoted { ahead }) => {
-            withdraw(&desk, before.clone());
+            withdraw(&active, before.clone());
             (Ending::Outvoted { ahead }, "left to another instance".to_owned(), before.is_some())
         }
         Err(Halt::Shutdown) if !has_won && !resumes => {
-            withdraw(&desk, before.clone());
+            withdraw(&active, before.clone());
             (Ending::Done, "stopped before it began".to_owned(), before.is_some())
         }
         result => {
-            let (ending, summary) = settle(&desk, result);
+            let (ending, summary) = conclude_attempt(&active, result);
             (ending, summary, true)
         }
     };
     let told = async {
-        desk.update(|_| ())?;
-        tell_github(&desk, has_won, &reins.shutdown).await
+        active.update(|_| ())?;
+        tell_github(&active, has_won, &handle.shutdown).await
     };
     let (told, ()) = tokio::join!(told, agents_closed);
     let ending = match (told, ending) {
         (Err(error), Ending::Done | Ending::Published | Ending::Again) => Ending::Failed(error),
         (Err(error), ending) => {
-            desk.events.warn(error.to_string());
+            active.events.warn(error.to_string());
             ending
         }
         (Ok(()), ending) => ending,
     };
 
-    let job = Some(desk.job()).filter(|job| is_kept || job.has_undelivered_writes());
+    let job = Some(active.job()).filter(|job| is_kept || job.has_undelivered_writes());
     if matches!(ending, Ending::Outvoted { .. }) || !is_kept {
-        leave_no_trace(&desk, job.is_none(), had_worktree)
+        leave_no_trace(&active, job.is_none(), had_worktree)
             .await
-            .unwrap_or_else(|error| desk.events.warn(error.to_string()));
+            .unwrap_or_else(|error| active.events.warn(error.to_string()));
     }
     // An attempt that was only interrupted resumes soon. Any other job now waits for people.
     if has_built
         && let Some(job) = job.as_ref().filter(|job| job.attempt.is_none() || job.hold().is_some())
-        && let Some(worktree) = cx.mirror.existing_worktree(desk.issue, &job.branch)
+        && let Some(worktree) = cx.mirror.existing_worktree(active.issue, &job.branch)
         && let Err(error) = worktree.remove_ignored().await
     {
-        desk.events.warn(format!("could not remove the worktree's build output: {error}"));
+        active.events.warn(format!("could not remove the worktree's build output: {error}"));
     }
-    desk.events.emit(Event::Finished { summary, job: job.clone().map(Box::new) });
-    Report { issue: desk.issue, job, ending, model_worked }
+    active.events.emit(Event::Finished { summary, job: job.clone().map(Box::new) });
+    Report { issue: active.issue, job, ending, model_worked }
 }
 
-async fn hold_claim(desk: &Arc<Desk>, sent: Sent, is_new_attempt: bool, reins: &Reins) -> Result<Infallible, Halt> {
-    desk.elect(sent).await?;
+async fn hold_claim(
+    active: &Arc<ActiveJob>,
+    sent: Sent,
+    is_new_attempt: bool,
+    handle: &WorkerHandle,
+) -> Result<Infallible, Halt> {
+    active.elect(sent).await?;
     if is_new_attempt {
-        desk.cx.spending.count_attempt(desk.now())?;
+        active.cx.spending.count_attempt(active.now())?;
     }
-    desk.with(|job| {
+    active.with(|job| {
         let task = job.attempt.as_ref().map(|attempt| attempt.task.to_string()).unwrap_or_default();
-        job.tell(desk.now(), format!("{} work: {task}", if is_new_attempt { "began" } else { "resumed" }));
+        job.tell(active.now(), format!("{} work: {task}", if is_new_attempt { "began" } else { "resumed" }));
     });
-    reins.ahead.send_replace(Some(0));
+    handle.ahead.send_replace(Some(0));
     let announce = async {
-        desk.deliver_outbox(Sent::Perhaps).await.unwrap_or_else(|error| desk.events.warn(error.to_string()));
-        desk.mirror_labels().await;
+        active.deliver_outbox(Sent::Perhaps).await.unwrap_or_else(|error| active.events.warn(error.to_string()));
+        active.mirror_labels().await;
         std::future::pending().await
     };
     tokio::select! {
-        halt = desk.keep(&reins.news) => Err(halt),
+        halt = active.keep(&handle.changed) => Err(halt),
         never = announce => never,
     }
 }
 
 /// The worktree and the agent are made ready during the election, but nothing is asked before it is won.
-async fn run(pipeline: &mut Pipeline, reins: &Reins) -> Result<Outcome, Halt> {
-    let (events, is_prepared) = (pipeline.desk.events.clone(), AtomicBool::new(false));
+async fn run(pipeline: &mut Pipeline, handle: &WorkerHandle) -> Result<Outcome, Halt> {
+    let (events, is_prepared) = (pipeline.active.events.clone(), AtomicBool::new(false));
     let prepare = pipeline.prepare().inspect(|_| is_prepared.store(true, Ordering::Relaxed));
     let won = async {
-        drop(reins.ahead.subscribe().wait_for(|ahead| *ahead == Some(0)).await);
+        drop(handle.ahead.subscribe().wait_for(|ahead| *ahead == Some(0)).await);
         if !is_prepared.load(Ordering::Relaxed) {
             events.emit(Event::Phase(Phase::SettingUp));
         }
@@ -185,27 +191,27 @@ async fn run(pipeline: &mut Pipeline, reins: &Reins) -> Result<Outcome, Halt> {
     pipeline.run().await
 }
 
-fn settle(desk: &Desk, result: Result<Outcome, Halt>) -> (Ending, String) {
-    let publisher = desk.cx.publisher(desk.issue);
-    let terms = Terms { settings: &desk.cx.settings, publisher: &publisher, now: desk.now() };
-    let (had_pull, had_hold) = desk.with(|job| (job.pull.is_some(), job.progress.hold.clone()));
-    let (ending, summary) = desk.with(|job| conclude(job, result, &terms));
-    let job = desk.job();
+fn conclude_attempt(active: &ActiveJob, result: Result<Outcome, Halt>) -> (Ending, String) {
+    let publisher = active.cx.publisher(active.issue);
+    let terms = Terms { settings: &active.cx.settings, publisher: &publisher, now: active.now() };
+    let (had_pull, had_hold) = active.with(|job| (job.pull.is_some(), job.progress.hold.clone()));
+    let (ending, summary) = active.with(|job| conclude(job, result, &terms));
+    let job = active.job();
     if let Some(url) = job.url.clone().filter(|_| !had_pull && job.pull.is_some()) {
-        desk.events.emit(Event::PullOpened { url });
+        active.events.emit(Event::PullOpened { url });
     }
-    let is_exhausted = matches!(&ending, Ending::Failed(error) if error.owner == Owner::Work)
+    let is_exhausted = matches!(&ending, Ending::Failed(error) if error.kind == ErrorKind::Work)
         && job.progress.tries >= terms.settings.attempts;
     if is_exhausted || (job.progress.hold != had_hold && job.hold().is_some_and(|hold| hold.needs_person())) {
-        desk.events.emit(Event::NeedsPerson { reason: summary.clone() });
+        active.events.emit(Event::NeedsPerson { reason: summary.clone() });
     }
     (ending, summary)
 }
 
 /// Puts the job back as it was, except that the claim's comment must be released.
-fn withdraw(desk: &Desk, before: Option<Job>) {
-    let now = desk.now();
-    desk.with(|job| {
+fn withdraw(active: &ActiveJob, before: Option<Job>) {
+    let now = active.now();
+    active.with(|job| {
         // A claim that a crash left standing has no earlier state to go back to.
         if before.as_ref().is_some_and(claim::is_held) {
             return claim::withdraw(job, now);
@@ -220,18 +226,18 @@ fn withdraw(desk: &Desk, before: Option<Job>) {
     });
 }
 
-async fn tell_github(desk: &Arc<Desk>, has_won: bool, shutdown: &CancellationToken) -> Result<()> {
+async fn tell_github(active: &Arc<ActiveJob>, has_won: bool, shutdown: &CancellationToken) -> Result<()> {
     let tell = async {
-        desk.deliver(Sent::Never).await?;
-        if has_won && desk.shows_labels() && desk.reread().await?.is_some() {
-            desk.mirror_labels().await;
+        active.deliver(Sent::Never).await?;
+        if has_won && active.shows_labels() && active.reread().await?.is_some() {
+            active.mirror_labels().await;
         }
         Ok(())
     };
     let out_of_time = async {
         shutdown.cancelled().await;
         tokio::time::sleep(LAST_WORDS).await;
-        desk.events.warn("GitHub is not answering; the next run will update the claim");
+        active.events.warn("GitHub is not answering; the next run will update the claim");
         Ok(())
     };
     tokio::select! {
@@ -240,9 +246,9 @@ async fn tell_github(desk: &Arc<Desk>, has_won: bool, shutdown: &CancellationTok
     }
 }
 
-async fn leave_no_trace(desk: &Desk, remove_job: bool, had_worktree: bool) -> Result<()> {
+async fn leave_no_trace(active: &ActiveJob, remove_job: bool, had_worktree: bool) -> Result<()> {
     if !had_worktree {
-        desk.cx.mirror.remove_worktree(desk.issue).await?;
+        active.cx.mirror.remove_worktree(active.issue).await?;
     }
-    if remove_job { desk.cx.store.remove(desk.issue) } else { Ok(()) }
+    if remove_job { active.cx.store.remove(active.issue) } else { Ok(()) }
 }

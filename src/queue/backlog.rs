@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::admission::screen;
-use super::{Pass, Rules};
+use super::{Rules, SkipReason};
 use crate::github::{Feed, Linked, ScanPage, Summary, Thread};
 use crate::model::{IssueNumber, Job, Task};
 
@@ -59,7 +59,7 @@ pub enum Found {
     /// Known by its summary alone.
     Unread,
     Ready(Option<Rank>),
-    Passed(Box<Pass>),
+    Skipped(Box<SkipReason>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,11 +69,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn pass(&self, rules: &Rules) -> Option<Pass> {
+    pub fn skip_reason(&self, rules: &Rules) -> Option<SkipReason> {
         match &self.found {
             Found::Unread => screen(&self.summary, rules).err(),
             Found::Ready(_) => None,
-            Found::Passed(pass) => Some(Pass::clone(pass)),
+            Found::Skipped(skip) => Some(SkipReason::clone(skip)),
         }
     }
 
@@ -175,15 +175,16 @@ impl Backlog {
     }
 
     /// Has every issue read again that was passed over for such a reason.
-    pub fn reconsider(&mut self, lapsed: impl Fn(&Pass) -> bool) {
-        let has_lapsed = |entry: &&Entry| matches!(&entry.found, Found::Passed(pass) if lapsed(pass));
+    pub fn reconsider(&mut self, lapsed: impl Fn(&SkipReason) -> bool) {
+        let has_lapsed = |entry: &&Entry| matches!(&entry.found, Found::Skipped(skip) if lapsed(skip));
         self.changed.extend(self.entries.values().filter(has_lapsed).map(|entry| entry.summary.number));
     }
 
     /// The issues that may be ready, in the order of work. One that a scan has yet to reach waits for it,
     /// since older ones may turn up.
     pub fn candidates(&self, rules: &Rules) -> Vec<(Rank, &Summary)> {
-        let ranked = self.entries().filter(|entry| entry.pass(rules).is_none()).map(|e| (e.rank(rules), &e.summary));
+        let ranked =
+            self.entries().filter(|entry| entry.skip_reason(rules).is_none()).map(|e| (e.rank(rules), &e.summary));
         let mut candidates: Vec<_> = ranked.collect();
         // With this many suspects it is the service that fails, and one more issue would show nothing.
         if candidates.iter().filter(|(rank, _)| *rank == Rank::Suspect).count() >= 3 {

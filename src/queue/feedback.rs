@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Pass, Rules};
+use super::{Rules, SkipReason};
 use crate::github::{CiJob, CiState, Comment, PullFacts, Remark, RemarkKind, ReviewState, Thread};
 use crate::model::{Attempt, Handled, HoldReason, Job, Reaction, RedJob, Request, Task, Write};
 use crate::trust::Command;
@@ -156,16 +156,16 @@ pub fn round(job: &Job, pull: &PullView) -> Attempt {
 }
 
 /// The round that nobody asked for, if one is due.
-pub fn unprompted(job: &Job, pull: &PullView, rules: &Rules, now: Timestamp) -> Result<Attempt, Pass> {
+pub fn unprompted(job: &Job, pull: &PullView, rules: &Rules, now: Timestamp) -> Result<Attempt, SkipReason> {
     if let Some(reason) = job.hold() {
-        return Err(Pass::held(reason.clone()));
+        return Err(SkipReason::held(reason.clone()));
     }
     let mut attempt = round(job, pull);
     if pull.is_inherited(job) || attempt.handles == job.progress.handled {
         let awaits_base =
             |job: &CiJob| job.state == CiState::Unfinished && PullView::red(&pull.ci).any(|red| red.name == job.name);
         let is_unsettled = pull.facts.has_conflict.is_none() || pull.base_ci.iter().any(awaits_base);
-        return Err(Pass::InReview { until: is_unsettled.then_some(now + SOON) });
+        return Err(SkipReason::InReview { until: is_unsettled.then_some(now + SOON) });
     }
     if job.progress.rounds >= rules.settings.follow_up_rounds {
         // What is wrong stays unhandled, for the round that a writer's request starts.

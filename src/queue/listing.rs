@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::walk::MAX_BATCH;
-use super::{Pass, Queue, Rank, Reader, Verdict};
+use super::{Queue, Rank, Reader, SkipReason, Verdict};
 use crate::error::Result;
 use crate::github::Summary;
 use crate::model::{IssueNumber, Task};
@@ -21,7 +21,7 @@ pub struct Listing {
 pub struct Listed {
     pub issue: IssueNumber,
     pub title: String,
-    pub verdict: Result<(Task, Rank), Pass>,
+    pub verdict: Result<(Task, Rank), SkipReason>,
 }
 
 impl Queue {
@@ -43,15 +43,15 @@ impl Queue {
         let mut batches =
             stream::iter(unread.chunks(MAX_BATCH)).map(|batch| reader.read(batch)).buffered(LISTING_REQUESTS);
         let mut tasks = BTreeMap::new();
-        while let Some(readings) = batches.try_next().await? {
-            for reading in readings {
-                queue.note(&reading);
-                match reading.verdict {
-                    Verdict::Work(job) => tasks.extend(job.attempt.map(|attempt| (reading.issue, attempt.task))),
-                    Verdict::Pass(Pass::Gone) if rules.is_named(reading.issue) => {
-                        return Err(reader.no_such(reading.issue));
+        while let Some(snapshots) = batches.try_next().await? {
+            for snapshot in snapshots {
+                queue.note(&snapshot);
+                match snapshot.verdict {
+                    Verdict::Work(job) => tasks.extend(job.attempt.map(|attempt| (snapshot.issue, attempt.task))),
+                    Verdict::Skip(SkipReason::Gone) if rules.is_named(snapshot.issue) => {
+                        return Err(reader.no_such(snapshot.issue));
                     }
-                    Verdict::Pass(_) => {}
+                    Verdict::Skip(_) => {}
                 }
             }
         }
@@ -59,7 +59,7 @@ impl Queue {
             |summary: &Summary, verdict| Listed { issue: summary.number, title: summary.title.clone(), verdict };
         let work = queue.backlog.candidates(&rules).into_iter();
         let work = work.filter_map(|(rank, summary)| Some(listed(summary, Ok((tasks.remove(&summary.number)?, rank)))));
-        let issues = work.chain(queue.passed().map(|(summary, pass)| listed(summary, Err(pass)))).collect();
+        let issues = work.chain(queue.skipped().map(|(summary, skip)| listed(summary, Err(skip)))).collect();
         Ok(Listing { issues, open_pulls: queue.in_review().count() })
     }
 }

@@ -6,13 +6,13 @@
 
 mod admission;
 mod backlog;
+mod changes;
 mod feedback;
 mod listing;
-mod news;
-mod pass;
-mod reading;
+mod reader;
 mod reconcile;
 mod rules;
+mod skip_reason;
 #[cfg(test)]
 mod tests;
 mod triage;
@@ -23,9 +23,9 @@ pub use admission::{is_stopped, objection};
 pub use backlog::Rank;
 pub use feedback::{PullView, dismiss_stop};
 pub use listing::{Listed, Listing};
-pub use pass::Pass;
-pub use reading::{Reader, Reading};
+pub use reader::{IssueSnapshot, Reader};
 pub use reconcile::{note_own_pull, stand_down};
 pub use rules::Rules;
+pub use skip_reason::SkipReason;
 pub use triage::Verdict;
-pub use walk::{Queue, Room};
+pub use walk::{Capacity, Queue};

@@ -3,15 +3,15 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Pass, Rules};
+use super::{Rules, SkipReason};
 use crate::claim;
 use crate::github::{BranchPull, Thread};
 use crate::model::{Attempt, Hold, HoldReason, Job, Progress, Pull, PullState, Status, Step, Task};
-use crate::trust::Standing;
+use crate::trust::VouchStatus;
 
 pub fn reconcile(job: &mut Job, thread: &Thread, rules: &Rules, now: Timestamp) {
-    let board = rules.board(thread);
-    if let Some(record) = board.record(now).filter(|record| record.revision > job.progress.revision) {
+    let claims = rules.claims(thread);
+    if let Some(record) = claims.record(now).filter(|record| record.revision > job.progress.revision) {
         adopt(job, record, rules, now);
     }
     if rules.is_named(job.number()) {
@@ -20,7 +20,7 @@ pub fn reconcile(job: &mut Job, thread: &Thread, rules: &Rules, now: Timestamp) 
         job.from_fork = rules.from_fork;
     }
     // Text that nobody vouched for may be shown to the operator, but never replaces text that was.
-    let is_vouched = rules.trust.standing(thread, job.progress.named_at) == Standing::Vouched;
+    let is_vouched = rules.trust.vouch_status(thread, job.progress.named_at) == VouchStatus::Vouched;
     if is_vouched || !job.vouched {
         (job.issue, job.vouched) = (thread.issue.clone(), is_vouched);
     } else {
@@ -34,7 +34,7 @@ pub fn reconcile(job: &mut Job, thread: &Thread, rules: &Rules, now: Timestamp) 
         claim::close(job, None, now);
     }
     // An edit that was overtaken by an earlier one leaves the comment saying that work goes on.
-    let shown = job.claim.as_ref().and_then(|claim| board.find(&claim.token));
+    let shown = job.claim.as_ref().and_then(|claim| claims.find(&claim.token));
     job.claim_pending |= !claim::is_held(job) && shown.is_some_and(|shown| shown.is_live(now));
 }
 
@@ -107,20 +107,20 @@ pub fn note_own_pull(job: &mut Job, pull: &BranchPull, now: Timestamp) {
 }
 
 /// Records that bib leaves the job alone for this reason, and lets go of its claim.
-pub fn stand_down(job: &mut Job, pass: &Pass, now: Timestamp) {
-    let status = match pass {
-        Pass::HasPull(_) => Some(Status::HasPr),
-        Pass::Closed | Pass::Gone => Some(Status::Skipped),
-        Pass::Held { reason: HoldReason::Stopped, .. } => Some(Status::Blocked),
+pub fn stand_down(job: &mut Job, skip: &SkipReason, now: Timestamp) {
+    let status = match skip {
+        SkipReason::HasPull(_) => Some(Status::HasPr),
+        SkipReason::Closed | SkipReason::Gone => Some(Status::Skipped),
+        SkipReason::Held { reason: HoldReason::Stopped, .. } => Some(Status::Blocked),
         _ => None,
     };
     let is_unfinished = matches!(job.progress.status, Status::Pending | Status::Waiting) && job.pull.is_none();
     if let Some(status) = status.filter(|_| is_unfinished) {
         job.progress.status = status;
-        job.tell(now, format!("left alone: {pass}"));
-        match pass {
-            Pass::HasPull(url) => job.url.clone_from(url),
-            Pass::Held { reason, .. } => job.progress.hold = Some(Hold { reason: reason.clone(), since: now }),
+        job.tell(now, format!("left alone: {skip}"));
+        match skip {
+            SkipReason::HasPull(url) => job.url.clone_from(url),
+            SkipReason::Held { reason, .. } => job.progress.hold = Some(Hold { reason: reason.clone(), since: now }),
             _ => {}
         }
     }
@@ -135,13 +135,13 @@ pub fn stand_down(job: &mut Job, pass: &Pass, now: Timestamp) {
         job.attempt.take_if(|attempt| !attempt.has_result());
         job.attempt.iter_mut().for_each(|attempt| attempt.approval = None);
     }
-    if *pass == Pass::Gone {
+    if *skip == SkipReason::Gone {
         (job.claim, job.claim_pending, job.attempt) = (None, false, None);
         job.outbox.clear();
     } else if claim::is_held(job) {
         let before = job.progress.revision;
-        claim::close(job, Some(format!("Reason: {}.", public_reason(pass))), now);
-        if let (Pass::Claimed { .. }, Some(claim)) = (pass, &mut job.claim) {
+        claim::close(job, Some(format!("Reason: {}.", public_reason(skip))), now);
+        if let (SkipReason::Claimed { .. }, Some(claim)) = (skip, &mut job.claim) {
             // The other instance's record is the one to go by.
             (claim.job, job.progress.revision) = (None, before.saturating_sub(1));
         }
@@ -149,12 +149,12 @@ pub fn stand_down(job: &mut Job, pass: &Pass, now: Timestamp) {
 }
 
 /// Neither links to anything nor quotes anybody.
-fn public_reason(pass: &Pass) -> &'static str {
-    match pass {
-        Pass::Closed => "the issue was closed",
-        Pass::HasPull(_) => "another pull request came first",
-        Pass::Claimed { .. } => "another instance has taken over",
-        Pass::Held { reason: HoldReason::Stopped, .. } => {
+fn public_reason(skip: &SkipReason) -> &'static str {
+    match skip {
+        SkipReason::Closed => "the issue was closed",
+        SkipReason::HasPull(_) => "another pull request came first",
+        SkipReason::Claimed { .. } => "another instance has taken over",
+        SkipReason::Held { reason: HoldReason::Stopped, .. } => {
             "I was asked to stop. A writer's `/bib retry` resumes the work"
         }
         _ => "the issue is no longer one that I may work on",

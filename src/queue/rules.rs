@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::claim::Board;
+use crate::claim::Claims;
 use crate::config::{Settings, TrustMode};
 use crate::github::{BranchPull, Repository, Thread};
 use crate::marker;
@@ -45,8 +45,8 @@ impl Rules {
         self.settings.issue == Some(issue)
     }
 
-    pub fn board<'a>(&self, thread: &'a Thread) -> Board<'a> {
-        Board::read(thread, &self.trust, &self.names)
+    pub fn claims<'a>(&self, thread: &'a Thread) -> Claims<'a> {
+        Claims::read(thread, &self.trust, &self.names)
     }
 
     /// The issue that `pull` is bib's pull request for. Author, marker, branch, base and repository must agree.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::admission::{accessible, objection, selected, unattended, untaken, vouched};
 use super::feedback::{self, PullView, Signal};
-use super::{Pass, Rules};
+use super::{Rules, SkipReason};
 use crate::github::{Comment, Thread};
 use crate::model::{
     Approval, Attempt, Hold, HoldReason, Job, Planning, PullState, Reaction, Request, Status, Step, Task, Token, Write,
@@ -21,7 +21,7 @@ const MAX_DEFAULTS: u32 = 2;
 pub enum Verdict {
     /// The job as it will be once its claim has won, with the attempt to make.
     Work(Box<Job>),
-    Pass(Pass),
+    Skip(SkipReason),
 }
 
 pub struct Decision {
@@ -43,16 +43,16 @@ pub struct Triage<'a> {
 impl Triage<'_> {
     pub fn decide(&self) -> Decision {
         let mut reactions = Vec::new();
-        let verdict = self.work(&mut reactions).map_or_else(Verdict::Pass, |job| Verdict::Work(Box::new(job)));
+        let verdict = self.work(&mut reactions).map_or_else(Verdict::Skip, |job| Verdict::Work(Box::new(job)));
         Decision { verdict, reactions }
     }
 
-    fn work(&self, reactions: &mut Vec<Write>) -> Result<Job, Pass> {
+    fn work(&self, reactions: &mut Vec<Write>) -> Result<Job, SkipReason> {
         let Self { job, thread, pull, rules, now } = *self;
         accessible(thread, rules)?;
         let own_token = job.claim.as_ref().map(|claim| &claim.token);
-        if let Some(rival) = rules.board(thread).rival(own_token, now) {
-            return Err(Pass::Claimed { until: rival.expires_at() });
+        if let Some(rival) = rules.claims(thread).rival(own_token, now) {
+            return Err(SkipReason::Claimed { until: rival.expires_at() });
         }
 
         let signals = feedback::signals(job, thread, pull, rules);
@@ -60,10 +60,10 @@ impl Triage<'_> {
         let stop = signals.iter().rposition(|signal| signal.command == Command::Stop);
         reactions.extend(stop.and_then(|stop| signals[stop].reaction(Reaction::Eyes)));
         let objected = match stop {
-            Some(_) => Some(Pass::held(HoldReason::Stopped)),
+            Some(_) => Some(SkipReason::held(HoldReason::Stopped)),
             None if is_interrupted(job) => match objection(job, thread, rules) {
                 Ok(()) => return Ok(under_way(job.clone())),
-                Err(pass) => Some(pass),
+                Err(skip) => Some(skip),
             },
             None => None,
         };
@@ -81,7 +81,7 @@ impl Triage<'_> {
             }
         }
         objected.map_or(Ok(()), Err)?;
-        let mut job = self.uncommanded().map_err(|pass| refusal.unwrap_or(pass))?;
+        let mut job = self.uncommanded().map_err(|skip| refusal.unwrap_or(skip))?;
         // A command that did not apply must not lie in wait for the day that it does.
         feedback::dismiss(&mut job, &signals);
         Ok(job)
@@ -101,7 +101,7 @@ impl Triage<'_> {
         taken.iter().for_each(|signal| signal.mark(&mut attempt.handles));
         attempt.requests.extend(taken.iter().filter_map(Signal::request));
         attempt.on_pull |= taken[0].on_pull.is_some();
-        if is_aside(&attempt.task) && job.hold().is_none() && void.iter().any(|it| it.command == Command::Stop) {
+        if is_side_task(&attempt.task) && job.hold().is_none() && void.iter().any(|it| it.command == Command::Stop) {
             // Asking what went wrong does not set bib going again.
             job.progress.hold = Some(Hold { reason: HoldReason::Stopped, since: self.now });
             job.progress.status = if job.pull.is_some() { job.progress.status } else { Status::Blocked };
@@ -122,12 +122,12 @@ impl Triage<'_> {
             (Command::Stop, _) | (Command::Review, None) => Err(None),
             // One attempt at a time: a change that waits for approval would be forgotten.
             (Command::Review | Command::Ask | Command::Split, _) if has_result => Err(None),
-            (Command::Review, Some(_)) => Ok(aside(job, Task::Review)),
+            (Command::Review, Some(_)) => Ok(side_task(job, Task::Review)),
             (Command::Ask | Command::Split, _) => {
                 if !is_open {
                     vouched(&job, thread, rules)?;
                 }
-                Ok(aside(job, if first.command == Command::Ask { Task::Ask } else { Task::Split }))
+                Ok(side_task(job, if first.command == Command::Ask { Task::Ask } else { Task::Split }))
             }
             _ if self.is_overtaken(taken) => Err(None),
             (Command::Retry, _) if has_result && taken.iter().all(|it| it.command == Command::Retry) => {
@@ -191,7 +191,7 @@ impl Triage<'_> {
         self.thread.comments.iter().find(holds_it)
     }
 
-    fn run_plan(&self, mut job: Job, note: Token) -> Result<Job, Pass> {
+    fn run_plan(&self, mut job: Job, note: Token) -> Result<Job, SkipReason> {
         job.progress.plan = Planning::Approved(note);
         job.lift_hold();
         self.start(job, Vec::new())
@@ -202,12 +202,12 @@ impl Triage<'_> {
     }
 
     /// With no command to carry out and no attempt to resume.
-    fn uncommanded(&self) -> Result<Job, Pass> {
+    fn uncommanded(&self) -> Result<Job, SkipReason> {
         let Self { thread, rules, now, .. } = *self;
         let mut job = self.job.clone();
         let is_asked = self.asked_at() > job.progress.handled.ask_label && !rules.from_fork;
         if is_asked && job.attempt.is_none() && selected(thread, rules).and(vouched(&job, thread, rules)).is_ok() {
-            let mut job = aside(job, Task::Ask);
+            let mut job = side_task(job, Task::Ask);
             job.attempt.iter_mut().for_each(|attempt| attempt.handles.ask_label = self.asked_at());
             return Ok(job);
         }
@@ -217,15 +217,15 @@ impl Triage<'_> {
                 job.progress.rounds += u32::from(attempt.task != Task::HandOver);
                 Ok(Job { attempt: Some(attempt), ..job })
             }
-            (Some(PullState::Open), None, _) => Err(Pass::InReview { until: None }),
-            (Some(PullState::Merged), ..) => Err(Pass::Merged),
-            (Some(PullState::Closed), ..) => Err(Pass::held(HoldReason::PullClosed)),
+            (Some(PullState::Open), None, _) => Err(SkipReason::InReview { until: None }),
+            (Some(PullState::Merged), ..) => Err(SkipReason::Merged),
+            (Some(PullState::Closed), ..) => Err(SkipReason::held(HoldReason::PullClosed)),
             (None, _, Some(hold)) => self.released(job, hold),
             (None, _, None) => {
                 untaken(&job, thread, rules)?;
                 match job.progress.retry_at {
-                    _ if job.progress.tries >= rules.settings.attempts => Err(Pass::Exhausted),
-                    Some(until) if until > now => Err(Pass::RetryLater { until }),
+                    _ if job.progress.tries >= rules.settings.attempts => Err(SkipReason::Exhausted),
+                    Some(until) if until > now => Err(SkipReason::RetryLater { until }),
                     _ => self.start(job, Vec::new()).and_then(|job| unattended(thread, rules).map(|()| job)),
                 }
             }
@@ -233,7 +233,7 @@ impl Triage<'_> {
     }
 
     /// The work of a job that is held, if what it waits for has come.
-    fn released(&self, mut job: Job, hold: Hold) -> Result<Job, Pass> {
+    fn released(&self, mut job: Job, hold: Hold) -> Result<Job, SkipReason> {
         let Self { thread, rules, now, .. } = *self;
         let answers = feedback::answers(&job, thread, rules);
         if let Some(last) = answers.last() {
@@ -257,17 +257,17 @@ impl Triage<'_> {
                 job.renew();
                 self.start(job, Vec::new())
             }
-            reason @ HoldReason::Answered => Err(Pass::held(reason)),
+            reason @ HoldReason::Answered => Err(SkipReason::held(reason)),
             reason => {
                 untaken(&job, thread, rules)?;
                 let has_default = matches!(reason, HoldReason::Question { default: Some(_) });
-                Err(Pass::Held { reason, until: default_due.filter(|_| has_default) })
+                Err(SkipReason::Held { reason, until: default_due.filter(|_| has_default) })
             }
         }
     }
 
     /// A new attempt to plan or to fix.
-    fn start(&self, mut job: Job, requests: Vec<Request>) -> Result<Job, Pass> {
+    fn start(&self, mut job: Job, requests: Vec<Request>) -> Result<Job, SkipReason> {
         let Self { thread, rules, .. } = *self;
         untaken(&job, thread, rules)?;
         selected(thread, rules)?;
@@ -284,19 +284,19 @@ impl Triage<'_> {
 }
 
 /// The error is `None` for a command that simply does not apply.
-type Obeyed = Result<Job, Option<Pass>>;
+type Obeyed = Result<Job, Option<SkipReason>>;
 
 /// It ends in a comment, and leaves the job waiting for whatever it waited for.
-fn is_aside(task: &Task) -> bool {
+fn is_side_task(task: &Task) -> bool {
     matches!(task, Task::Ask | Task::Split | Task::Review)
 }
 
-fn aside(job: Job, task: Task) -> Job {
+fn side_task(job: Job, task: Task) -> Job {
     under_way(Job { attempt: Some(Attempt::new(task, job.progress.handled.clone())), ..job })
 }
 
 fn is_interrupted(job: &Job) -> bool {
-    job.attempt.as_ref().is_some_and(|attempt| job.hold().is_none() || is_aside(&attempt.task))
+    job.attempt.as_ref().is_some_and(|attempt| job.hold().is_none() || is_side_task(&attempt.task))
 }
 
 fn under_way(mut job: Job) -> Job {

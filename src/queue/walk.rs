@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::admission::screen;
 use super::backlog::{Backlog, Found, Rank};
 use super::watch::Watch;
-use super::{Pass, Reader, Reading, Rules, Verdict};
+use super::{IssueSnapshot, Reader, Rules, SkipReason, Verdict};
 use crate::config::ExistingPulls;
 use crate::error::Result;
 use crate::event::Queued;
@@ -24,7 +24,7 @@ const SPREAD_LASTS: SignedDuration = SignedDuration::from_mins(10);
 
 /// How much work may start.
 #[derive(Debug, Clone, Copy)]
-pub struct Room {
+pub struct Capacity {
     pub slots: usize,
     /// How many more attempts the day's budget allows.
     pub attempts: usize,
@@ -32,7 +32,7 @@ pub struct Room {
     pub pulls: usize,
 }
 
-impl Room {
+impl Capacity {
     pub fn admits(self, rank: Rank) -> bool {
         let is_counted = !matches!(rank, Rank::Resumed | Rank::Suspect);
         self.slots > 0 && (self.attempts > 0 || !is_counted) && (self.pulls > 0 || !rank.adds_a_pull())
@@ -80,11 +80,11 @@ impl Queue {
         let mut queue = Self::empty(reader);
         if let Some(cached) = cached {
             queue.backlog = cached;
-            queue.backlog.reconsider(|pass| pass.until().is_some());
+            queue.backlog.reconsider(|skip| skip.until().is_some());
         }
         queue.survey(is_warm).await?;
         if is_warm {
-            queue.read_news().await?;
+            queue.read_changes().await?;
         }
         Ok(queue)
     }
@@ -133,7 +133,8 @@ impl Queue {
         let page = github.scan(scan.cursor.as_deref(), labels, mentions).await?;
         // A job may have been admitted in a way that a summary does not show, such as by `--issue`.
         let is_misjudged = |summary: &&Summary| {
-            screen(summary, rules).is_err_and(|pass| !matches!(pass, Pass::HasPull(_))) && store.has_job(summary.number)
+            screen(summary, rules).is_err_and(|skip| !matches!(skip, SkipReason::HasPull(_)))
+                && store.has_job(summary.number)
         };
         let misjudged: BTreeSet<_> = page.issues.iter().filter(is_misjudged).map(|summary| summary.number).collect();
         self.backlog.add_page(page, is_priority);
@@ -149,7 +150,7 @@ impl Queue {
     }
 
     /// Reads a batch of the issues that have changed, starting nothing. Empty when there are none left.
-    pub async fn read_changed(&mut self) -> Result<Vec<Reading>> {
+    pub async fn read_changed(&mut self) -> Result<Vec<IssueSnapshot>> {
         let idle = self.backlog.changed.iter().filter(|issue| self.is_free(**issue));
         let batch: Vec<_> = idle.take(self.batch_size).copied().collect();
         self.read(&batch).await
@@ -157,17 +158,18 @@ impl Queue {
 
     /// Reads the head of the queue, scanning further if need be. Empty when nothing there could start. The
     /// readings are in the order of work; each call that finds too little should be followed by a `bolder` one.
-    pub async fn read_head(&mut self, room: Room, bolder: u32) -> Result<Vec<Reading>> {
+    pub async fn read_head(&mut self, capacity: Capacity, bolder: u32) -> Result<Vec<IssueSnapshot>> {
         let (spread, rival_seen_at) = self.spread;
         let spread = if self.reader.github.now() < rival_seen_at + SPREAD_LASTS { spread } else { 0 };
         loop {
             let mut head = self.backlog.candidates(&self.reader.rules);
-            head.retain(|(rank, summary)| self.is_free(summary.number) && room.admits(*rank));
-            let wanted = if spread > 0 { MAX_BATCH } else { room.slots.saturating_mul(4usize.saturating_pow(bolder)) };
+            head.retain(|(rank, summary)| self.is_free(summary.number) && capacity.admits(*rank));
+            let wanted =
+                if spread > 0 { MAX_BATCH } else { capacity.slots.saturating_mul(4usize.saturating_pow(bolder)) };
             let batch: Vec<_> = head.iter().take(wanted.min(self.batch_size)).map(|(_, it)| it.number).collect();
-            if !batch.is_empty() || self.backlog.scan.is_finished || !room.admits(Rank::Oldest) {
-                let readings = self.read(&batch).await?;
-                return Ok(self.leave_to_others(readings, spread));
+            if !batch.is_empty() || self.backlog.scan.is_finished || !capacity.admits(Rank::Oldest) {
+                let snapshots = self.read(&batch).await?;
+                return Ok(self.leave_to_others(snapshots, spread));
             }
             self.scan_on().await?;
         }
@@ -175,48 +177,48 @@ impl Queue {
 
     /// Moves the first `count` free issues to the back. They are counted in fresh readings, on which instances
     /// agree, and not in what each remembers of the others' claims.
-    fn leave_to_others(&self, readings: Vec<Reading>, count: usize) -> Vec<Reading> {
-        let takes_its_turn = |reading: &Reading| {
-            matches!(reading.verdict, Verdict::Work(_))
-                && matches!(self.rank(reading.issue), Some(Rank::Priority | Rank::Oldest))
+    fn leave_to_others(&self, snapshots: Vec<IssueSnapshot>, count: usize) -> Vec<IssueSnapshot> {
+        let takes_its_turn = |snapshot: &IssueSnapshot| {
+            matches!(snapshot.verdict, Verdict::Work(_))
+                && matches!(self.rank(snapshot.issue), Some(Rank::Priority | Rank::Oldest))
         };
-        let is_suspect = |reading: &Reading| self.rank(reading.issue) == Some(Rank::Suspect);
-        let (mut free, rest): (Vec<_>, Vec<_>) = readings.into_iter().partition(takes_its_turn);
+        let is_suspect = |snapshot: &IssueSnapshot| self.rank(snapshot.issue) == Some(Rank::Suspect);
+        let (mut free, rest): (Vec<_>, Vec<_>) = snapshots.into_iter().partition(takes_its_turn);
         let (last, first): (Vec<_>, Vec<_>) = rest.into_iter().partition(is_suspect);
         let count = count.min(free.len().saturating_sub(1));
         free.rotate_left(count);
         first.into_iter().chain(free).chain(last).collect()
     }
 
-    async fn read(&mut self, batch: &[IssueNumber]) -> Result<Vec<Reading>> {
+    async fn read(&mut self, batch: &[IssueNumber]) -> Result<Vec<IssueSnapshot>> {
         if batch.is_empty() {
             return Ok(Vec::new());
         }
-        let readings = self.reader.read(batch).await;
-        self.batch_size = if readings.is_ok() { MAX_BATCH.min(self.batch_size + 1) } else { batch.len().div_ceil(4) };
-        let readings = readings?;
-        readings.iter().for_each(|reading| self.note(reading));
-        Ok(readings)
+        let snapshots = self.reader.read(batch).await;
+        self.batch_size = if snapshots.is_ok() { MAX_BATCH.min(self.batch_size + 1) } else { batch.len().div_ceil(4) };
+        let snapshots = snapshots?;
+        snapshots.iter().for_each(|snapshot| self.note(snapshot));
+        Ok(snapshots)
     }
 
-    pub(super) fn note(&mut self, reading: &Reading) {
-        let issue = reading.issue;
+    pub(super) fn note(&mut self, snapshot: &IssueSnapshot) {
+        let issue = snapshot.issue;
         self.backlog.changed.remove(&issue);
-        self.watch.note(reading, &self.reader.rules);
-        let found = match &reading.verdict {
+        self.watch.note(snapshot, &self.reader.rules);
+        let found = match &snapshot.verdict {
             Verdict::Work(_) if self.rank(issue) == Some(Rank::Urgent) => Found::Ready(Some(Rank::Urgent)),
-            Verdict::Work(job) => Found::Ready(Rank::of(job, reading.job.as_ref())),
-            Verdict::Pass(pass) => Found::Passed(Box::new(pass.clone())),
+            Verdict::Work(job) => Found::Ready(Rank::of(job, snapshot.job.as_ref())),
+            Verdict::Skip(skip) => Found::Skipped(Box::new(skip.clone())),
         };
-        match reading.verdict {
-            Verdict::Pass(Pass::HasPull(_)) => self.mentions_seen += 1,
-            Verdict::Pass(Pass::Claimed { .. }) => self.spread.1 = self.reader.github.now(),
-            Verdict::Pass(Pass::Unknown { .. }) => self.defer(issue),
+        match snapshot.verdict {
+            Verdict::Skip(SkipReason::HasPull(_)) => self.mentions_seen += 1,
+            Verdict::Skip(SkipReason::Claimed { .. }) => self.spread.1 = self.reader.github.now(),
+            Verdict::Skip(SkipReason::Unknown { .. }) => self.defer(issue),
             _ => {}
         }
-        match (&reading.verdict, &reading.thread) {
-            (Verdict::Pass(Pass::Closed), _) => self.backlog.remove(issue),
-            (Verdict::Pass(Pass::Gone), _) => {
+        match (&snapshot.verdict, &snapshot.thread) {
+            (Verdict::Skip(SkipReason::Closed), _) => self.backlog.remove(issue),
+            (Verdict::Skip(SkipReason::Gone), _) => {
                 self.backlog.remove(issue);
                 self.watch.remove(issue);
             }
@@ -226,13 +228,13 @@ impl Queue {
     }
 
     /// Puts an issue at the very head.
-    pub async fn hurry(&mut self, issue: IssueNumber) -> Result<Reading> {
+    pub async fn hurry(&mut self, issue: IssueNumber) -> Result<IssueSnapshot> {
         self.deferred.remove(&issue);
-        let reading = self.read(&[issue]).await?.remove(0);
-        if matches!(reading.verdict, Verdict::Work(_)) {
+        let snapshot = self.read(&[issue]).await?.remove(0);
+        if matches!(snapshot.verdict, Verdict::Work(_)) {
             self.backlog.set(issue, Found::Ready(Some(Rank::Urgent)));
         }
-        Ok(reading)
+        Ok(snapshot)
     }
 
     pub fn rank(&self, issue: IssueNumber) -> Option<Rank> {
@@ -294,8 +296,8 @@ impl Queue {
     }
 
     /// The issues seen so far that are passed over, and why.
-    pub fn passed(&self) -> impl Iterator<Item = (&Summary, Pass)> {
-        self.backlog.entries().filter_map(|entry| Some((&entry.summary, entry.pass(&self.reader.rules)?)))
+    pub fn skipped(&self) -> impl Iterator<Item = (&Summary, SkipReason)> {
+        self.backlog.entries().filter_map(|entry| Some((&entry.summary, entry.skip_reason(&self.reader.rules)?)))
     }
 
     pub fn is_scanned(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 
-use super::{PullView, Reading, Rules};
+use super::{IssueSnapshot, PullView, Rules};
 use crate::error::Result;
 use crate::github::GitHub;
 use crate::model::{Branch, CommitId, IssueNumber, Job, PullNumber, PullState, RedJob};
@@ -48,19 +48,19 @@ impl Watch {
         self.open.remove(&issue);
     }
 
-    pub fn note(&mut self, reading: &Reading, rules: &Rules) {
-        let Some(thread) = &reading.thread else { return };
+    pub fn note(&mut self, snapshot: &IssueSnapshot, rules: &Rules) {
+        let Some(thread) = &snapshot.thread else { return };
         let mut open = thread.on_branch.iter().filter(|pull| pull.state == PullState::Open);
-        let known = reading.job.as_ref().and_then(Job::open_pull).map(|pull| pull.number);
+        let known = snapshot.job.as_ref().and_then(Job::open_pull).map(|pull| pull.number);
         let Some(pull) = open.find(|pull| Some(pull.number) == known || rules.issue_of(pull).is_some()) else {
-            return self.remove(reading.issue);
+            return self.remove(snapshot.issue);
         };
-        let seen = reading.pull.as_ref().map(|view| Seen {
+        let seen = snapshot.pull.as_ref().map(|view| Seen {
             head: view.facts.head.clone(),
             base_tip: view.facts.base_tip.clone(),
             red: PullView::red(&view.ci).cloned().collect(),
         });
-        self.open.insert(reading.issue, Watched { number: pull.number, seen });
+        self.open.insert(snapshot.issue, Watched { number: pull.number, seen });
     }
 
     /// The issues whose pull requests are not as they were last read.

@@ -54,7 +54,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     read(path)?.map(|bytes| parse(path, &bytes)).transpose()
 }
 
-/// Damage is owned by [`crate::error::Owner::Issue`]: it concerns what the file holds and nothing else.
+/// Damage has the kind [`crate::error::ErrorKind::Issue`]: it concerns what the file holds and nothing else.
 pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| Error::issue(format!("`{}` is damaged", path.display())).cause(error))
 }

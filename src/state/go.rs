@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::file::{self, Durability};
 use super::{FORMAT, Identity, Store};
-use crate::error::{Owner, Result};
+use crate::error::{ErrorKind, Result};
 use crate::model::{Hold, HoldReason, IssueNumber, Job, Status, null_as_default};
 
 #[derive(Deserialize)]
@@ -38,7 +38,7 @@ impl GoState {
         if store.identity()?.is_none_or(|identity| identity.format == FORMAT) {
             return Ok(None);
         }
-        file::read_json(&store.path("state.json")).map_err(|error| error.owned_by(Owner::Setup))
+        file::read_json(&store.path("state.json")).map_err(|error| error.with_kind(ErrorKind::Setup))
     }
 
     /// Returns the backup of the old file. The identity is written last, so an interrupted conversion starts over.

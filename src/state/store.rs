@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::GoState;
 use super::file::{self, Durability};
 use crate::config::Workspace;
-use crate::error::{Error, Owner, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Events;
 use crate::model::{Branch, IssueNumber, Job, RepoName};
 
@@ -57,8 +57,8 @@ impl Store {
 
     pub fn identity(&self) -> Result<Option<Identity>> {
         let path = self.path("state.json");
-        let identity = file::read_json::<Identity>(&path).map_err(|error| match error.owner {
-            Owner::Issue => error.owned_by(Owner::Setup).hint("restore it from a backup, or move it away"),
+        let identity = file::read_json::<Identity>(&path).map_err(|error| match error.kind {
+            ErrorKind::Issue => error.with_kind(ErrorKind::Setup).hint("restore it from a backup, or move it away"),
             _ => error,
         })?;
         match identity {
@@ -122,7 +122,7 @@ impl Store {
     /// As [`Self::job`], for the holder of the lock: a damaged file is reported and moved out of the way.
     pub fn job_or_set_aside(&self, issue: IssueNumber, events: &Events) -> Result<Option<Job>> {
         match self.job(issue) {
-            Err(damage) if damage.owner == Owner::Issue => {
+            Err(damage) if damage.kind == ErrorKind::Issue => {
                 let aside = self.path(&format!("jobs/{issue}.json.damaged-{}", Timestamp::now().as_second()));
                 fs_err::rename(self.job_path(issue), &aside)?;
                 events.about(issue).warn(format!("{damage}; it is kept as `{}`", aside.display()));

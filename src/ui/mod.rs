@@ -13,7 +13,7 @@ mod repeats;
 mod replay;
 #[cfg(test)]
 pub(crate) mod samples;
-mod standing;
+mod summary;
 #[cfg(test)]
 mod tests;
 pub mod words;
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use dashboard::restore as restore_terminal;
 pub use output::{Page, confirm, print, print_json, progress, report_error, table, warnings};
-pub use standing::{Stage, Standing};
+pub use summary::{JobSummary, Stage};
 
 use self::dashboard::Dashboard;
 use crate::error::Result;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::entry::{Entry, Mark};
 use super::repeats::Repeats;
-use super::standing::{Stage, Standing};
+use super::summary::{JobSummary, Stage};
 use super::words::{self, Clock, one_line};
 use crate::event::{Activity, Event, Phase, PlanEntry, Queued};
 use crate::model::{CheckOutcome, IssueNumber, Job};
@@ -206,7 +206,7 @@ fn describe(event: &Event, clock: &Clock) -> Vec<Entry> {
 }
 
 fn ending(job: &Job, clock: &Clock) -> Mark {
-    match Standing::of(job, clock).stage {
+    match JobSummary::of(job, clock).stage {
         Stage::InReview => Mark::Good,
         Stage::Waiting => Mark::Question,
         Stage::Queued if job.failure.is_some() => Mark::Bad,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use issue_bot::agent::{Agent, Launch, Meter, Reply, Session, transcript};
 use issue_bot::config::{AgentSettings, Allow, SandboxChoice, Workspace};
-use issue_bot::error::{Error, Owner, Result};
+use issue_bot::error::{Error, ErrorKind, Result};
 use issue_bot::event::{Activity, Event, Events};
 use issue_bot::model::{IssueNumber, ReceiptStatus};
 use issue_bot::process::{Access, Sandbox};
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::support::agent::{self as scripted, Latch, Login, Resume, Script, Stream};
 
 const ISSUE: IssueNumber = IssueNumber(7);
-const WAITING: Owner = Owner::ModelService { resets_at: None };
+const WAITING: ErrorKind = ErrorKind::ModelService { resets_at: None };
 
 struct Scene {
     root: tempfile::TempDir,
@@ -176,19 +176,19 @@ async fn each_way_a_turn_fails_has_its_owner() {
     let status = json!({"codex": {"threadStatus": {"type": "systemError"}}});
     let codex_failure = json!({"sessionUpdate": "session_info_update", "_meta": status});
     let reset = "2099-01-01T00:00:00Z";
-    let until_reset = Owner::ModelService { resets_at: reset.parse().ok() };
-    for (script, owner, cause) in [
+    let until_reset = ErrorKind::ModelService { resets_at: reset.parse().ok() };
+    for (script, kind, cause) in [
         (Script::new().error(-32003, "Usage limit", json!({"resetsAt": reset})), until_reset, "Usage limit"),
         (Script::new().update(codex_failure).say("last status: 429"), WAITING, "429"),
         (Script::new(), WAITING, "no output"),
-        (Script::new().error(-32000, "Authentication required", Value::Null), Owner::Setup, "not logged in"),
-        (Script::new().solved("Cut short").stop_reason("max_tokens"), Owner::Work, "tokens"),
-        (Script::new().say("No.").stop_reason("refusal"), Owner::Work, "refused"),
-        (Script::new().say("Hm.").stop_reason("a_new_reason"), Owner::Work, "a_new_reason"),
-        (Script::new().stderr("out of memory\n").exit(3), Owner::Work, "code 3: it logged:\nout of memory"),
+        (Script::new().error(-32000, "Authentication required", Value::Null), ErrorKind::Setup, "not logged in"),
+        (Script::new().solved("Cut short").stop_reason("max_tokens"), ErrorKind::Work, "tokens"),
+        (Script::new().say("No.").stop_reason("refusal"), ErrorKind::Work, "refused"),
+        (Script::new().say("Hm.").stop_reason("a_new_reason"), ErrorKind::Work, "a_new_reason"),
+        (Script::new().stderr("out of memory\n").exit(3), ErrorKind::Work, "code 3: it logged:\nout of memory"),
     ] {
         let error = scene.play(script).await.unwrap_err();
-        assert!(error.owner == owner && error.to_string().contains(cause), "{cause}: {error:?}");
+        assert!(error.kind == kind && error.to_string().contains(cause), "{cause}: {error:?}");
     }
 }
 
@@ -196,7 +196,7 @@ async fn each_way_a_turn_fails_has_its_owner() {
 async fn an_endless_line_fails_the_turn() {
     let scene = Scene::new().await;
     let error = scene.play(Script::new().repeat(Stream::Stdout, vec![b'x'; 1 << 16], 1025).hang()).await.unwrap_err();
-    assert!(error.owner == Owner::Work && error.to_string().contains("64 MB"), "{error:?}");
+    assert!(error.kind == ErrorKind::Work && error.to_string().contains("64 MB"), "{error:?}");
 }
 
 #[tokio::test]
@@ -205,7 +205,7 @@ async fn silence_ends_a_turn_and_is_borne_longer_in_a_tool_call() {
     scene.launch.stall_timeout = Duration::from_millis(300);
     for (script, patience) in [(Script::new().hang(), "300ms"), (Script::new().shell("sleep 600"), "900ms")] {
         let error = scene.play(script).await.unwrap_err();
-        assert!(error.owner == Owner::Work && error.to_string().contains(patience), "{error:?}");
+        assert!(error.kind == ErrorKind::Work && error.to_string().contains(patience), "{error:?}");
     }
     assert!(scene.fake.turn(0).cancelled);
 }
@@ -234,7 +234,7 @@ async fn model_effort_and_mode_are_set_or_refused_with_what_is_on_offer() {
     scene.fake.profile(|profile| profile.modes = vec!["ask".into(), "code".into()]);
     scene.settings.model = Some("huge".into());
     let error = scene.refusal().await;
-    assert_eq!((error.owner, error.hint.unwrap()), (Owner::Setup, "choose one of `small`, `large`".into()));
+    assert_eq!((error.kind, error.hint.unwrap()), (ErrorKind::Setup, "choose one of `small`, `large`".into()));
 
     (scene.settings.model, scene.settings.effort) = (Some("large".into()), Some("high".into()));
     scene.settings.mode = Some("code".into());
@@ -282,7 +282,7 @@ async fn set_up_failures_name_their_remedy() {
 
     scene.fake.profile(|profile| _ = profile.results.insert("initialize", json!({"protocolVersion": 2})));
     let error = scene.refusal().await;
-    assert!(error.owner == Owner::Setup && error.to_string().contains("version 1"), "{error:?}");
+    assert!(error.kind == ErrorKind::Setup && error.to_string().contains("version 1"), "{error:?}");
     scene.settings.command = vec!["no-such-agent".into()];
     assert!(scene.refusal().await.message.contains("`no-such-agent`"));
 
@@ -295,7 +295,7 @@ async fn set_up_failures_name_their_remedy() {
     }
     scene.set("PATH", &scene.root.path().join("old").display().to_string());
     let error = scene.refusal().await;
-    assert!(error.owner == Owner::Setup && error.message.contains("Codex needs Node.js 22.15"), "{error:?}");
+    assert!(error.kind == ErrorKind::Setup && error.message.contains("Codex needs Node.js 22.15"), "{error:?}");
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use indicatif::HumanBytes;
 
 use crate::agent::Launch;
 use crate::config::{Settings, TrustMode, Workspace};
-use crate::daemon::{Connection, MIN_FREE_BYTES, Place};
+use crate::daemon::{Connection, MIN_FREE_BYTES, RepoConfig};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::gate::{Gate, Preview, Request, Source};
@@ -22,32 +22,33 @@ use crate::process::{Access, Sandbox};
 use crate::state::{FORMAT, Lock, Store};
 use crate::ui;
 
-pub async fn run(settings: Result<Settings>, place: Result<Place>, json: bool) -> Result<ExitCode> {
+pub async fn run(settings: Result<Settings>, config: Result<RepoConfig>, json: bool) -> Result<ExitCode> {
     let findings = Findings::default();
     let progress = ui::progress("checking");
     findings.check("git", git::version().await, Clone::clone);
     match settings {
         Err(error) => findings.problem("settings", error),
         Ok(settings) => {
-            let place = findings.check("repository", place, |it| format!("{} at {}", it.site.repo, it.site.remote));
-            examine(&settings, place.as_ref(), &findings).await?;
+            let config =
+                findings.check("repository", config, |it| format!("{} at {}", it.address.repo, it.address.remote));
+            examine(&settings, config.as_ref(), &findings).await?;
         }
     }
     drop(progress);
     Ok(if findings.print(json)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Without a `place`, what belongs to this machine can still be tried.
-async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings) -> Result<()> {
+/// Without a `config`, what belongs to this machine can still be tried.
+async fn examine(settings: &Settings, config: Option<&RepoConfig>, findings: &Findings) -> Result<()> {
     let (mut connection, mut workspace) = (None, None);
-    if let Some(place) = place {
+    if let Some(config) = config {
         // A try that fails on the way is no finding.
-        let opened = Connection::open(place, &Events::default()).await;
+        let opened = Connection::open(config, &Events::default()).await;
         connection = findings.check("GitHub", opened, |found| format!("signed in as {}", found.repository.viewer));
         if let Some(connection) = &connection {
-            account(connection, place, findings).await;
+            account(connection, config, findings).await;
         }
-        let found = connection.as_ref().map_or_else(|| place.last_workspace(), |found| Ok(found.workspace.clone()));
+        let found = connection.as_ref().map_or_else(|| config.last_workspace(), |found| Ok(found.workspace.clone()));
         workspace = findings.check("workspace", found, |workspace| workspace.state.display().to_string());
     }
     let lock = workspace.as_ref().and_then(|workspace| stored(workspace, findings));
@@ -57,15 +58,15 @@ async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings
     let real = workspace.unwrap_or_else(|| Workspace::within(spare.path()));
     let workspace = if lock.is_some() { real.clone() } else { Workspace::within(spare.path()) };
     let events = findings.events("sandbox");
-    let sandbox = match place {
-        Some(place) => place.sandbox(&workspace, &events).await,
+    let sandbox = match config {
+        Some(config) => config.sandbox(&workspace, &events).await,
         None => {
             Sandbox::choose(settings.sandbox, &settings.allow, &workspace, &std::env::current_exe()?, &events).await
         }
     };
     let sandbox = findings.check("sandbox", sandbox, |sandbox| sandbox.kind().to_string());
-    if let (Some(place), Some(connection), Some(sandbox)) = (place, &connection, &sandbox)
-        && let Err(error) = project(place, connection, &workspace, &real, sandbox, findings).await
+    if let (Some(config), Some(connection), Some(sandbox)) = (config, &connection, &sandbox)
+        && let Err(error) = project(config, connection, &workspace, &real, sandbox, findings).await
     {
         findings.problem("clone", error);
     }
@@ -84,8 +85,8 @@ async fn examine(settings: &Settings, place: Option<&Place>, findings: &Findings
 }
 
 /// The token's rights, the repository's settings, and whose words count.
-async fn account(connection: &Connection, place: &Place, findings: &Findings) {
-    let settings = &place.settings;
+async fn account(connection: &Connection, config: &RepoConfig, findings: &Findings) {
+    let settings = &config.settings;
     let Connection { github, repository, writers, base, .. } = connection;
     let source = github.token_source().await.unwrap_or_default();
     let scopes = findings.check("token", github.scopes().await, |scopes| match scopes {
@@ -110,7 +111,7 @@ async fn account(connection: &Connection, place: &Place, findings: &Findings) {
     }
 
     match writers {
-        None if place.is_addressed => findings.fine("rights", "no write access, so bib will work from a fork"),
+        None if config.is_addressed => findings.fine("rights", "no write access, so bib will work from a fork"),
         None => findings.problem("rights", connection.cannot_push()),
         Some(_) if repository.is_private => {
             findings.fine("trust", "everybody with access, since the repository is private")
@@ -157,23 +158,23 @@ fn stored(workspace: &Workspace, findings: &Findings) -> Option<Lock> {
 
 /// Whether bib can push, and what it finds in the project. The `real` workspace is only read.
 async fn project(
-    place: &Place,
+    config: &RepoConfig,
     connection: &Connection,
     workspace: &Workspace,
     real: &Workspace,
     sandbox: &Sandbox,
     findings: &Findings,
 ) -> Result<()> {
-    let mirror = connection.mirror(place, workspace, sandbox, &Events::default()).await?;
+    let mirror = connection.mirror(config, workspace, sandbox, &Events::default()).await?;
     let token = connection.github.token().await?;
     if connection.writers.is_some() {
         findings.check("rights", mirror.check_push(&token).await, |()| "git can push".into());
     }
     let tip = mirror.fetch(None, None, &token).await?.base;
 
-    let (settings, events) = (place.settings.check_settings(), Events::default());
+    let (settings, events) = (config.settings.check_settings(), Events::default());
     let request = Request { settings, issue: IssueNumber(0), base: tip.clone(), token, events };
-    let gate = Gate::new(&place.settings.allow, real, mirror.clone(), sandbox.clone());
+    let gate = Gate::new(&config.settings.allow, real, mirror.clone(), sandbox.clone());
     report_plan(&gate.preview(request).await?, findings);
 
     let branch = connection.base.for_issue(IssueNumber(1), 0);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{read, read_in};
 use crate::config::{Globs, Period, Settings, paths};
-use crate::error::Owner;
+use crate::error::ErrorKind;
 use crate::text::tests::seeded;
 
 fn as_json(settings: Settings) -> Value {
@@ -16,7 +16,7 @@ fn as_json(settings: Settings) -> Value {
 /// The error from the line number on, and its hint.
 fn refusal(content: impl AsRef<[u8]>) -> String {
     let error = read(content).unwrap_err();
-    assert_eq!(error.owner, Owner::Setup);
+    assert_eq!(error.kind, ErrorKind::Setup);
     let message = error.to_string();
     let (_, rest) = message.split_once("réglages.json").expect("the file is named");
     format!("{} => {}", rest.trim_start_matches([',', ':', ' ']), error.hint.expect("there is a remedy"))
@@ -120,7 +120,7 @@ fn what_is_not_a_configuration_is_refused() {
     assert!(refusal(b"{\n\"labels\": [\"\xe0 faire\"]}").starts_with("line 2 is not UTF-8"));
     assert!(refusal("[".repeat(100_000)).contains("not valid JSON"));
     assert!(refusal(r#"{"directory": "var", "state_directory": "var/state"}"#).contains("`state_directory` ("));
-    assert_eq!(Settings::read(Path::new("/no/such/file.json")).unwrap_err().owner, Owner::Setup);
+    assert_eq!(Settings::read(Path::new("/no/such/file.json")).unwrap_err().kind, ErrorKind::Setup);
 }
 
 #[test]

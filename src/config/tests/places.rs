@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::config::{Site, Target, Transport, Workspace};
+use crate::config::{RepoAddress, Target, Transport, Workspace};
 use crate::error::Result;
 use crate::model::{Branch, IssueNumber};
 use crate::text::tests::seeded;
@@ -12,12 +12,12 @@ fn env(variables: Variables) -> impl Fn(&str) -> Option<String> {
     move |name| variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string())
 }
 
-fn site(remote: &str, github: Value, variables: Variables) -> Result<Site> {
-    Site::new(remote, &serde_json::from_value(github).unwrap(), None, &env(variables))
+fn address(remote: &str, github: Value, variables: Variables) -> Result<RepoAddress> {
+    RepoAddress::new(remote, &serde_json::from_value(github).unwrap(), None, &env(variables))
 }
 
-fn summary(site: &Site) -> String {
-    format!("{} {} {} {} {}", site.host, site.repo, site.rest, site.graphql, site.token_variables[0])
+fn summary(address: &RepoAddress) -> String {
+    format!("{} {} {} {} {}", address.host, address.repo, address.rest, address.graphql, address.token_variables[0])
 }
 
 #[test]
@@ -30,18 +30,18 @@ fn every_spelling_finds_the_same_repository() {
         "github.com:/acme/reef",
         "ssh://git:password@ssh.github.com:443/acme/reef.git",
     ] {
-        let site = site(remote, json!({}), &[("GITHUB_API_URL", "")]).unwrap();
+        let address = address(remote, json!({}), &[("GITHUB_API_URL", "")]).unwrap();
         assert_eq!(
-            summary(&site),
+            summary(&address),
             "github.com acme/reef https://api.github.com/ https://api.github.com/graphql GH_TOKEN"
         );
-        assert!(site.https_remote.is_some() && !format!("{site:?}").contains("word@"), "{site:?}");
+        assert!(address.https_remote.is_some() && !format!("{address:?}").contains("word@"), "{address:?}");
     }
 }
 
 #[test]
 fn each_kind_of_host_has_its_own_api_and_token() {
-    let found = |remote, variables| summary(&site(remote, json!({}), variables).unwrap());
+    let found = |remote, variables| summary(&address(remote, json!({}), variables).unwrap());
     assert_eq!(
         found("git@a.ghe.com:o/r", &[]),
         "a.ghe.com o/r https://api.a.ghe.com/ https://api.a.ghe.com/graphql GH_TOKEN"
@@ -71,14 +71,14 @@ fn git_gets_the_token_only_where_it_belongs() {
         ("http://127.0.0.1:81/o/r.git", json!({"repo": "o/r", "host": "github.com"}), local, true),
         ("/srv/mirror.git", json!({"repo": "o/r"}), &[], false),
     ] {
-        assert_eq!(site(remote, github, variables).unwrap().https_remote.as_deref(), gets_it.then_some(remote));
+        assert_eq!(address(remote, github, variables).unwrap().https_remote.as_deref(), gets_it.then_some(remote));
     }
 }
 
 #[test]
 fn graphql_stays_on_the_host_of_the_rest_api() {
     let variables = [("GITHUB_API_URL", "https://a.test/rest"), ("GITHUB_GRAPHQL_URL", "https://a.test/query")];
-    let graphql = |github| site("https://a.test/o/r", github, &variables).unwrap().graphql.to_string();
+    let graphql = |github| address("https://a.test/o/r", github, &variables).unwrap().graphql.to_string();
     assert_eq!(graphql(json!({})), "https://a.test/query");
     assert_eq!(graphql(json!({"api_url": "https://b.test/api/v3/"})), "https://b.test/api/graphql");
 }
@@ -86,28 +86,28 @@ fn graphql_stays_on_the_host_of_the_rest_api() {
 #[test]
 fn what_is_not_github_is_refused_without_quoting_credentials() {
     for remote in ["/srv/o/r.git", "https://gitlab.com/o/r", "https://hidden@github.com/o", "ext::sh", "-o:x/y", ""] {
-        let error = site(remote, json!({}), &[]).unwrap_err();
+        let error = address(remote, json!({}), &[]).unwrap_err();
         assert!(error.hint.is_some() && !error.to_string().contains("hidden"), "{error}");
     }
     for api in ["http://git.test", "https://hidden@git.test", "git.test"] {
-        let error = site("https://git.test/o/r", json!({}), &[("GITHUB_API_URL", api)]).unwrap_err().to_string();
+        let error = address("https://git.test/o/r", json!({}), &[("GITHUB_API_URL", api)]).unwrap_err().to_string();
         assert!(error.contains("GITHUB_API_URL") && !error.contains("hidden"), "{error}");
     }
 }
 
 #[test]
 fn an_ssh_alias_falls_back_to_its_real_host_and_so_does_its_fork() {
-    assert_eq!(Site::ssh_host("git@work:o/r.git").as_deref(), Some("work"));
-    assert_eq!(Site::ssh_host("https://work/o/r.git"), None);
-    let site = Site::new("git@work:O/R.git", &Default::default(), Some("github.com"), &env(&[])).unwrap();
-    let fork = site.sibling(&"me/r".parse().unwrap());
+    assert_eq!(RepoAddress::ssh_host("git@work:o/r.git").as_deref(), Some("work"));
+    assert_eq!(RepoAddress::ssh_host("https://work/o/r.git"), None);
+    let address = RepoAddress::new("git@work:O/R.git", &Default::default(), Some("github.com"), &env(&[])).unwrap();
+    let fork = address.sibling(&"me/r".parse().unwrap());
     assert_eq!((fork.remote.as_str(), fork.transport), ("git@work:me/r.git", Transport::Ssh));
     assert_eq!(fork.https_remote.as_deref(), Some("https://github.com/me/r.git"));
 }
 
 #[test]
 fn a_mirrors_fork_is_not_the_mirror() {
-    let mirror = site("/srv/mirror.git", json!({"repo": "o/r"}), &[]).unwrap();
+    let mirror = address("/srv/mirror.git", json!({"repo": "o/r"}), &[]).unwrap();
     assert_eq!(mirror.sibling(&"me/r".parse().unwrap()).remote, "https://github.com/me/r.git");
 }
 
@@ -155,7 +155,7 @@ proptest! {
     fn no_spelling_sends_githubs_token_elsewhere(
         remote in r"(https://|http://|ssh://|git@|)(github\.com|other\.test|[@:/\\#?.]|443){1,5}[:/]o/r",
     ) {
-        let found = site(&remote, json!({"repo": "o/r"}), &[]).ok().and_then(|site| site.https_remote);
+        let found = address(&remote, json!({"repo": "o/r"}), &[]).ok().and_then(|address| address.https_remote);
         if let Some(address) = found {
             // git and the URL parser must agree on the host, so the spelling itself is examined.
             let host = address.strip_prefix("https://").and_then(|rest| rest.split('/').next());

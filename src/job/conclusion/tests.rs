@@ -45,26 +45,26 @@ fn end(mut job: Job, result: Result<Outcome, Halt>) -> Job {
     job
 }
 
-fn fail(job: Job, owner: Owner) -> Job {
-    end(job, Err(Error::new(owner, "it broke").into()))
+fn fail(job: Job, kind: ErrorKind) -> Job {
+    end(job, Err(Error::new(kind, "it broke").into()))
 }
 
 fn free_halts() -> Vec<Halt> {
-    let owners = [Owner::Outside, Owner::Setup, Owner::ModelService { resets_at: None }];
-    let failures = owners.map(|owner| Error::new(owner, "it broke").into());
+    let kinds = [ErrorKind::Outside, ErrorKind::Setup, ErrorKind::ModelService { resets_at: None }];
+    let failures = kinds.map(|kind| Error::new(kind, "it broke").into());
     failures.into_iter().chain([Halt::Shutdown, Halt::ClaimExpired]).collect()
 }
 
 #[test]
 fn bad_work_costs_an_attempt_and_the_last_one_sets_no_retry() {
-    let first = fail(job(Task::Fix, Step::Agent), Owner::Work);
+    let first = fail(job(Task::Fix, Step::Agent), ErrorKind::Work);
     assert_eq!((first.progress.tries, first.attempt), (1, None));
     assert_eq!(first.progress.retry_at, Some(NOW + Settings::default().retry_delay.0));
     assert_eq!(first.claim.unwrap().job, Some(first.progress));
 
     let mut last = job(Task::Fix, Step::Agent);
     last.progress.tries = 2;
-    let Progress { tries, retry_at, .. } = fail(last, Owner::Work).progress;
+    let Progress { tries, retry_at, .. } = fail(last, ErrorKind::Work).progress;
     assert_eq!((tries, retry_at), (3, None));
 }
 
@@ -91,7 +91,7 @@ fn a_verified_commit_keeps_its_claim_and_its_step() {
 
 #[test]
 fn a_lasting_refusal_keeps_the_commit_and_records_its_command_as_handled() {
-    let job = fail(job(Task::Fix, verified()), Owner::Issue);
+    let job = fail(job(Task::Fix, verified()), ErrorKind::Issue);
     assert_eq!((job.progress.status, job.hold()), (Status::Blocked, Some(&HoldReason::Refused)));
     assert_eq!(job.attempt.unwrap().step, verified());
     assert_eq!(job.claim.unwrap().job.unwrap().handled, command());
@@ -105,7 +105,7 @@ fn an_interrupted_fix_records_its_command_as_handled_and_an_interrupted_round_do
 
 #[test]
 fn a_failed_round_is_told_once_and_not_tried_again() {
-    let job = fail(job(round(), Step::Agent), Owner::Work);
+    let job = fail(job(round(), Step::Agent), ErrorKind::Work);
     assert_eq!((job.attempt, job.progress.handled, job.progress.retry_at), (None, command(), None));
     assert!(matches!(job.outbox[..], [Write::Comment { on, .. }] if on.0 == 2));
 }
@@ -130,14 +130,14 @@ fn a_failures_output_stays_off_github() {
 #[test]
 fn only_an_unexplained_model_failure_makes_an_issue_suspect() {
     let is_suspect_after_two = |resets_at| {
-        let owner = Owner::ModelService { resets_at };
-        fail(fail(job(Task::Fix, Step::Agent), owner), owner).attempt.unwrap().is_suspect()
+        let kind = ErrorKind::ModelService { resets_at };
+        fail(fail(job(Task::Fix, Step::Agent), kind), kind).attempt.unwrap().is_suspect()
     };
     assert_eq!([None, Some(NOW)].map(is_suspect_after_two), [true, false]);
 }
 
 #[test]
 fn a_claim_that_never_won_leaves_no_record_to_outrank_the_winners() {
-    let job = fail(Job { electing: true, ..job(Task::Fix, Step::Agent) }, Owner::Outside);
+    let job = fail(Job { electing: true, ..job(Task::Fix, Step::Agent) }, ErrorKind::Outside);
     assert_eq!((job.progress.revision, job.electing, job.claim.unwrap().job), (0, false, None));
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::base_policy::BasePolicy;
 use super::restrictions::{OLDEST_USABLE_ABI, SOCKET_FILES_ABI};
-use super::standing::Standing;
 use super::{Backend, Host, Sandbox, Shared};
 use crate::config::{Allow, SandboxChoice, Workspace};
 use crate::error::{Error, Result};
@@ -40,12 +40,12 @@ impl Sandbox {
         // Keeps bib's token from other processes of this user, and out of core dumps.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
-        let standing = match choice {
-            SandboxChoice::Off => Standing::unconfined(&host),
-            _ => Standing::confined(&host, workspace),
+        let base_policy = match choice {
+            SandboxChoice::Off => BasePolicy::unconfined(&host),
+            _ => BasePolicy::confined(&host, workspace),
         };
         let (allow, workspace, supervisor) = (allow.clone(), workspace.clone(), lasting_path(bib));
-        let shared = Arc::new(Shared { host, standing, allow, workspace, supervisor, settings: OnceLock::new() });
+        let shared = Arc::new(Shared { host, base_policy, allow, workspace, supervisor, settings: OnceLock::new() });
         let candidates = match choice {
             SandboxChoice::Auto if cfg!(target_os = "macos") => vec![SandboxChoice::Seatbelt],
             SandboxChoice::Auto => vec![SandboxChoice::Bubblewrap, SandboxChoice::Landlock],
@@ -106,7 +106,7 @@ impl Sandbox {
 
     /// Says what would otherwise come out later, as a puzzling failure.
     fn advise(&self, passed_over: Option<&String>, events: &Events) {
-        let Shared { host, standing, allow, .. } = &*self.shared;
+        let Shared { host, base_policy, allow, .. } = &*self.shared;
         if let Some(reason) = passed_over {
             let sockets = if host.landlock_abi < SOCKET_FILES_ABI { " and, on this kernel, Unix sockets" } else { "" };
             events.warn(format!(
@@ -114,7 +114,7 @@ impl Sandbox {
                  For the stronger one, {GET_BUBBLEWRAP}."
             ));
         }
-        for (name, _) in host.variables.iter().filter(|(name, _)| !standing.variables.contains_key(*name)) {
+        for (name, _) in host.variables.iter().filter(|(name, _)| !base_policy.variables.contains_key(*name)) {
             let name = name.to_string_lossy().into_owned();
             if name.eq_ignore_ascii_case("https_proxy") && !allow.environment.contains(&name) {
                 events.warn(format!(
@@ -122,8 +122,8 @@ impl Sandbox {
                 ));
             }
         }
-        if let Some(file) = &standing.cargo_settings
-            && !standing.policy.can_read(file)
+        if let Some(file) = &base_policy.cargo_settings
+            && !base_policy.policy.can_read(file)
             && !allow.read.iter().any(|path| file.starts_with(path))
         {
             events.warn(format!(

@@ -3,6 +3,7 @@
 //! One [`Policy`] says which files are open. bubblewrap, Landlock and Seatbelt each render it, and `choose`
 //! settles which of them this machine can use.
 
+mod base_policy;
 mod bubblewrap;
 mod choose;
 mod environment;
@@ -13,7 +14,6 @@ mod packages;
 mod policy;
 mod restrictions;
 mod seatbelt;
-mod standing;
 mod system;
 mod toolchains;
 
@@ -25,11 +25,11 @@ use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
 
+use self::base_policy::BasePolicy;
 use self::environment::Variables;
 pub use self::host::Host;
 use self::policy::{Level, Policy, entries, real_path};
 pub(super) use self::restrictions::Restrictions;
-use self::standing::Standing;
 use self::toolchains::Toolchains;
 use super::child::Supervision;
 use super::supervisor::Orders;
@@ -87,7 +87,7 @@ pub struct Sandbox {
 
 struct Shared {
     host: Host,
-    standing: Standing,
+    base_policy: BasePolicy,
     allow: Allow,
     workspace: Workspace,
     supervisor: PathBuf,
@@ -174,14 +174,14 @@ impl Sandbox {
 
     /// The standing policy and a new private folder, whose name is also the mark of the program's processes.
     fn cell(&self) -> Result<Cell> {
-        let Shared { host, standing, workspace, .. } = &*self.shared;
+        let Shared { host, base_policy, workspace, .. } = &*self.shared;
         let folder = tempfile::Builder::new()
             .prefix(&name_of(workspace))
             .permissions(std::fs::Permissions::from_mode(0o700))
             .tempdir_in(real_path(&host.temporary()))
             .context(|| "could not make a temporary folder")?;
         let (private, mut policy, mut variables) =
-            (folder.path().to_owned(), standing.policy.clone(), standing.variables.clone());
+            (folder.path().to_owned(), base_policy.policy.clone(), base_policy.variables.clone());
         let temporary = private.join("tmp");
         fs_err::create_dir(&temporary)?;
         policy.grant(&private, Level::Write);
@@ -192,7 +192,7 @@ impl Sandbox {
 
     /// Adds a home, package caches and the paths that were asked for.
     fn furnish(&self, cell: &mut Cell, role: Role, allowed: &Access, access: &Access) -> Result<()> {
-        let Shared { host, standing, workspace, settings, .. } = &*self.shared;
+        let Shared { host, base_policy, workspace, settings, .. } = &*self.shared;
         let Cell { policy, variables, private, alias, .. } = cell;
         let copies = workspace.package_settings();
         let cache = &access.package_cache.clone().unwrap_or_else(|| private.join("packages"));
@@ -225,7 +225,7 @@ impl Sandbox {
             variables.insert(file.variable.into(), path.into());
         }
         // Links are a convenience: one whose name is taken is done without.
-        if let Some(file) = &standing.cargo_settings
+        if let Some(file) = &base_policy.cargo_settings
             && policy.can_read(file)
             && !packages::cargo_finds(file, cache)
         {
@@ -233,7 +233,7 @@ impl Sandbox {
         }
         let given_home = access.environment.get(OsStr::new("HOME")).map(Path::new);
         let home = given_home.filter(|home| home.starts_with(workspace.agent_homes())).unwrap_or(&new_home);
-        for path in allowed.write.iter().chain(&allowed.read).chain(&standing.home_settings) {
+        for path in allowed.write.iter().chain(&allowed.read).chain(&base_policy.home_settings) {
             let _ = path.strip_prefix(host.home()).map(|name| packages::link(home, name, path));
         }
         variables.insert("HOME".into(), new_home.into());
@@ -243,7 +243,7 @@ impl Sandbox {
     /// Finds the program and opens it. It is looked for here because bubblewrap reports a missing program as
     /// an ordinary failure.
     fn locate(&self, cell: &mut Cell, command: &[String], dir: &Path) -> Result<Vec<OsString>, String> {
-        let Shared { host, standing, .. } = &*self.shared;
+        let Shared { host, base_policy, .. } = &*self.shared;
         let (name, arguments) = command.split_first().ok_or("the command is empty")?;
         if !dir.is_dir() {
             return Err(format!("there is no folder `{}`", dir.display()));
@@ -259,7 +259,7 @@ impl Sandbox {
             return Err(format!("the interpreter of `{name}`, {missing:?}, was not found"));
         }
         let home = host.home();
-        let mut toolchains = Toolchains::new(&mut cell.policy, &home, &standing.guarded);
+        let mut toolchains = Toolchains::new(&mut cell.policy, &home, &base_policy.guarded);
         toolchains.open_program(&program);
         if let Some(script) = toolchains::script(&program, arguments) {
             toolchains.open_program(script);

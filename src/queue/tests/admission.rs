@@ -7,22 +7,22 @@ type Change = fn(&mut Scene);
 #[test]
 fn each_obstacle_has_its_reason_and_a_command_clears_all_but_the_bars() {
     let cases: [(Change, _, _); 8] = [
-        (|it| it.thread.issue.state = IssueState::Closed, Pass::Closed, false),
-        (|it| it.thread.issue.locked = true, Pass::Locked, false),
-        (|it| it.label(STRANGER, "WontFix"), Pass::Excluded("wontfix".into()), false),
-        (|it| it.settings().labels = vec!["bug".into()], Pass::LacksLabel("bug".into()), true),
-        (|it| it.link(false), Pass::HasPull(Some("/9".into())), true),
-        (|it| it.thread.assignees = vec![Login(WRITER.into())], Pass::Assigned(Login(WRITER.into())), true),
-        (|it| it.thread.open_blockers = 1, Pass::HasBlockers, true),
-        (|it| it.thread.open_sub_issues = 1, Pass::HasSubIssues, true),
+        (|it| it.thread.issue.state = IssueState::Closed, SkipReason::Closed, false),
+        (|it| it.thread.issue.locked = true, SkipReason::Locked, false),
+        (|it| it.label(STRANGER, "WontFix"), SkipReason::Excluded("wontfix".into()), false),
+        (|it| it.settings().labels = vec!["bug".into()], SkipReason::LacksLabel("bug".into()), true),
+        (|it| it.link(false), SkipReason::HasPull(Some("/9".into())), true),
+        (|it| it.thread.assignees = vec![Login(WRITER.into())], SkipReason::Assigned(Login(WRITER.into())), true),
+        (|it| it.thread.open_blockers = 1, SkipReason::HasBlockers, true),
+        (|it| it.thread.open_sub_issues = 1, SkipReason::HasSubIssues, true),
     ];
-    for (change, pass, yields) in cases {
+    for (change, skip, yields) in cases {
         let mut scene = Scene::by(WRITER);
         scene.settings().exclude_labels = vec!["wontfix".into()];
         change(&mut scene);
-        assert_eq!(scene.next(), Err(pass.clone()));
+        assert_eq!(scene.next(), Err(skip.clone()));
         scene.comment(WRITER, "/bib");
-        assert_eq!(scene.next(), if yields { Ok(Task::Fix) } else { Err(pass) });
+        assert_eq!(scene.next(), if yields { Ok(Task::Fix) } else { Err(skip) });
     }
 }
 
@@ -49,7 +49,7 @@ fn a_mere_mention_can_be_set_not_to_take_an_issue() {
     scene.link(false);
     assert_eq!(scene.next(), Ok(Task::Fix));
     scene.link(true);
-    assert!(matches!(scene.next(), Err(Pass::HasPull(_))));
+    assert!(matches!(scene.next(), Err(SkipReason::HasPull(_))));
 }
 
 #[test]
@@ -58,10 +58,10 @@ fn running_work_ends_when_its_grounds_do_but_not_for_an_edit() {
     let cases: [(Change, _); 6] = [
         (|it| it.edit(REPORTER, "Other words"), Ok(())),
         (|it| _ = it.comment(STRANGER, "/bib stop"), Ok(())),
-        (stop_then_ask, Err(Pass::held(HoldReason::Stopped))),
-        (|it| it.thread.issue.labels.clear(), Err(Pass::Unvouched)),
-        (|it| it.thread.issue.locked = true, Err(Pass::Locked)),
-        (|it| it.thread.issue.state = IssueState::Closed, Err(Pass::Closed)),
+        (stop_then_ask, Err(SkipReason::held(HoldReason::Stopped))),
+        (|it| it.thread.issue.labels.clear(), Err(SkipReason::Unvouched)),
+        (|it| it.thread.issue.locked = true, Err(SkipReason::Locked)),
+        (|it| it.thread.issue.state = IssueState::Closed, Err(SkipReason::Closed)),
     ];
     for (label, (change, expected)) in ["bib", "bib:ask"].iter().flat_map(|it| cases.iter().map(move |case| (it, case)))
     {

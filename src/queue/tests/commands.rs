@@ -48,7 +48,7 @@ fn a_command_that_does_not_apply_neither_blocks_others_nor_lies_in_wait() {
     let mut scene = Scene::by(REPORTER);
     scene.settings().labels = vec!["bug".into()];
     scene.comment(WRITER, "/bib retry");
-    assert_eq!((scene.next(), scene.is_confused()), (Err(Pass::LacksLabel("bug".into())), true));
+    assert_eq!((scene.next(), scene.is_confused()), (Err(SkipReason::LacksLabel("bug".into())), true));
     scene.comment(WRITER, "/bib ask why?");
     assert_eq!(scene.next(), Ok(Task::Ask));
 
@@ -119,7 +119,7 @@ fn a_command_overrules_the_pull_request_that_overtook_a_finished_change() {
     scene.begin();
     scene.job.attempt.as_mut().unwrap().step = Step::Gate;
     scene.link(true);
-    assert!(matches!(scene.next(), Err(Pass::HasPull(_))));
+    assert!(matches!(scene.next(), Err(SkipReason::HasPull(_))));
     scene.comment(WRITER, "/bib");
     assert_eq!(scene.next(), Ok(Task::Fix));
 }
@@ -145,7 +145,7 @@ fn a_refused_command_starts_nothing_after_the_merge() {
 
     scene.end_pull(PullState::Merged);
 
-    assert_eq!(scene.next(), Err(Pass::Merged));
+    assert_eq!(scene.next(), Err(SkipReason::Merged));
 }
 
 #[test]

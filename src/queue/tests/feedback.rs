@@ -52,7 +52,7 @@ fn red_ci_waits_for_the_base_and_is_left_alone_if_red_there() {
     (scene.view().ci, scene.view().base_ci) = (red(), red());
     assert_eq!(scene.next(), QUIET);
     scene.view().base_ci[0].state = CiState::Unfinished;
-    assert!(matches!(scene.next(), Err(Pass::InReview { until: Some(_) })));
+    assert!(matches!(scene.next(), Err(SkipReason::InReview { until: Some(_) })));
     scene.view().base_ci[0].state = CiState::NotRed;
     assert!(matches!(scene.work().task, Task::FollowUp { red, .. } if red.len() == 1));
     assert_eq!(scene.next(), QUIET, "a head has one round");

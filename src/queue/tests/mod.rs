@@ -1,7 +1,7 @@
 //! The decisions, on plain data: what a [`Scene`] holds is all that they see.
 
 mod admission;
-mod board;
+mod claims;
 mod commands;
 mod feedback;
 mod reconcile;

@@ -17,7 +17,7 @@ fn the_newest_record_is_adopted_and_an_older_one_is_not() {
     for (revision, tries) in [(6, 3), (4, 2)] {
         scene.claim(BIB, ClaimStatus::Released, 0, Some(Progress { revision, tries, ..Progress::default() }));
     }
-    assert_eq!(scene.next(), Err(Pass::Exhausted));
+    assert_eq!(scene.next(), Err(SkipReason::Exhausted));
     scene.job.retry();
     assert_eq!(scene.next(), Ok(Task::Fix));
 }
@@ -68,7 +68,7 @@ fn edits_that_another_instance_overtook_are_not_built_upon() {
 #[test]
 fn a_merge_ends_the_job_and_a_closing_blocks_it() {
     let closed = (PullState::Closed, held(HoldReason::PullClosed), Status::Blocked);
-    for (state, next, status) in [(PullState::Merged, Err(Pass::Merged), Status::Submitted), closed] {
+    for (state, next, status) in [(PullState::Merged, Err(SkipReason::Merged), Status::Submitted), closed] {
         let mut scene = Scene::in_review();
         scene.remark(WRITER, RemarkKind::Comment, "/bib shorter");
         scene.begin();

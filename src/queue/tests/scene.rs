@@ -9,7 +9,7 @@ use crate::config::Settings;
 pub use crate::github::*;
 pub use crate::model::*;
 use crate::queue::triage::{Decision, Triage};
-pub use crate::queue::{Pass, PullView, Rules, Verdict};
+pub use crate::queue::{PullView, Rules, SkipReason, Verdict};
 use crate::trust::Trust;
 use crate::{claim, marker};
 
@@ -190,10 +190,10 @@ impl Scene {
     }
 
     /// The task that would start.
-    pub fn next(&mut self) -> Result<Task, Pass> {
+    pub fn next(&mut self) -> Result<Task, SkipReason> {
         match self.decide().verdict {
             Verdict::Work(job) => Ok(job.attempt.unwrap().task),
-            Verdict::Pass(pass) => Err(pass),
+            Verdict::Skip(skip) => Err(skip),
         }
     }
 
@@ -205,7 +205,7 @@ impl Scene {
     pub fn begin(&mut self) -> Attempt {
         match self.decide().verdict {
             Verdict::Work(job) => self.job = *job,
-            Verdict::Pass(pass) => panic!("nothing begins: {pass}"),
+            Verdict::Skip(skip) => panic!("nothing begins: {skip}"),
         }
         self.job.progress.revision += 1;
         self.job.attempt.clone().unwrap()
@@ -243,9 +243,9 @@ pub fn texts(attempt: &Attempt) -> Vec<&str> {
     attempt.requests.iter().map(|request| request.text.as_str()).collect()
 }
 
-pub fn held(reason: HoldReason) -> Result<Task, Pass> {
-    Err(Pass::held(reason))
+pub fn held(reason: HoldReason) -> Result<Task, SkipReason> {
+    Err(SkipReason::held(reason))
 }
 
-pub const QUIET: Result<Task, Pass> = Err(Pass::InReview { until: None });
-pub const ROUND: Result<Task, Pass> = Ok(Task::FollowUp { red: Vec::new(), conflict: false });
+pub const QUIET: Result<Task, SkipReason> = Err(SkipReason::InReview { until: None });
+pub const ROUND: Result<Task, SkipReason> = Ok(Task::FollowUp { red: Vec::new(), conflict: false });

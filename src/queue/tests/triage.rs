@@ -14,9 +14,9 @@ fn a_failed_job_waits_for_its_delay_and_ends_with_its_attempts() {
     (scene.job.progress.tries, scene.job.progress.retry_at) = (2, Some(until));
     assert_eq!(scene.next(), Ok(Task::Fix));
     scene.wait(-1);
-    assert_eq!(scene.next(), Err(Pass::RetryLater { until }));
+    assert_eq!(scene.next(), Err(SkipReason::RetryLater { until }));
     scene.job.progress.tries = 3;
-    assert_eq!(scene.next(), Err(Pass::Exhausted));
+    assert_eq!(scene.next(), Err(SkipReason::Exhausted));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn the_ask_label_gets_one_answer_each_time_whatever_state_the_job_is_in() {
 fn a_templates_ask_label_admits_nothing() {
     let mut scene = Scene::by(REPORTER);
     scene.label(REPORTER, "bib:ask");
-    assert_eq!(scene.next(), Err(Pass::Unvouched));
+    assert_eq!(scene.next(), Err(SkipReason::Unvouched));
 }
 
 #[test]

@@ -3,10 +3,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::marker;
-use crate::trust::{Command, Standing};
+use crate::trust::{Command, VouchStatus};
 
-fn standing(scene: &Scene) -> Standing {
-    scene.rules.trust.standing(&scene.thread, scene.job.progress.named_at)
+fn vouch_status(scene: &Scene) -> VouchStatus {
+    scene.rules.trust.vouch_status(&scene.thread, scene.job.progress.named_at)
 }
 
 fn read(scene: &Scene) -> Vec<&str> {
@@ -17,11 +17,13 @@ fn read(scene: &Scene) -> Vec<&str> {
 
 #[test]
 fn only_a_writer_vouches() {
-    for (by, expected) in [(WRITER, Standing::Vouched), (REPORTER, Standing::Unvouched), (APP, Standing::Unvouched)] {
+    for (by, expected) in
+        [(WRITER, VouchStatus::Vouched), (REPORTER, VouchStatus::Unvouched), (APP, VouchStatus::Unvouched)]
+    {
         let [authored, mut labelled, mut commanded] = [by, REPORTER, REPORTER].map(Scene::by);
         labelled.label(by, "BIB");
         commanded.comment(by, "/bib");
-        assert_eq!([authored, labelled, commanded].each_ref().map(standing), [expected; 3], "{by}");
+        assert_eq!([authored, labelled, commanded].each_ref().map(vouch_status), [expected; 3], "{by}");
     }
 }
 
@@ -30,9 +32,9 @@ fn a_label_counts_only_from_whoever_applied_it_last() {
     let mut scene = Scene::by(REPORTER);
     scene.label(WRITER, "bib");
     scene.unlabel("bib");
-    assert_eq!(standing(&scene), Standing::Unvouched);
+    assert_eq!(vouch_status(&scene), VouchStatus::Unvouched);
     scene.label(STRANGER, "bib");
-    assert_eq!(standing(&scene), Standing::Unvouched);
+    assert_eq!(vouch_status(&scene), VouchStatus::Unvouched);
 }
 
 #[test]
@@ -43,10 +45,10 @@ fn a_strangers_edit_needs_a_new_vouch_even_in_the_same_second() {
     scene.edit(REPORTER, "Something else");
     scene.edit(WRITER, "Something else, tidied");
     scene.comment(WRITER, "/bib retry");
-    assert_eq!(standing(&scene), Standing::Edited);
+    assert_eq!(vouch_status(&scene), VouchStatus::Edited);
     scene.comment(WRITER, "/bib");
     scene.edit(WRITER, "Tidied again");
-    assert_eq!(standing(&scene), Standing::Vouched);
+    assert_eq!(vouch_status(&scene), VouchStatus::Vouched);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::event::{Event, Queued};
 use crate::model::{IssueNumber, Job};
 use crate::ui::entry::{Entry, Mark};
 use crate::ui::narrator::Narrator;
-use crate::ui::standing::Stage;
+use crate::ui::summary::Stage;
 use crate::ui::words::{Clock, one_line};
 
 const DONE_SHOWN: usize = 50;
@@ -149,7 +149,7 @@ impl Board {
         text.extend(messages.iter().map(|message| render(message.at, message.issue, &message.entries)));
         for (issue, card) in &self.cards {
             let Some(job) = card.job.as_ref().filter(|_| self.worked.contains(issue)) else { continue };
-            let outcome = format!("{}: {}\n{}", job.standing.stage, job.standing.note, job.url);
+            let outcome = format!("{}: {}\n{}", job.summary.stage, job.summary.note, job.url);
             let entries = Entry::lines(Mark::Heading, &card.title).chain(Entry::lines(Mark::Detail, &outcome));
             text += &render(card.updated, Some(*issue), &entries.collect::<Vec<_>>());
         }

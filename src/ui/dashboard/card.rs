@@ -8,7 +8,7 @@ use crate::event::{Event, Phase, PlanEntry};
 use crate::model::{CheckOutcome, HoldReason, Job, Proof, Status, Usage};
 use crate::text;
 use crate::ui::entry::{Entry, Mark};
-use crate::ui::standing::{Stage, Standing};
+use crate::ui::summary::{JobSummary, Stage};
 use crate::ui::words::{Clock, one_line};
 
 const FEED_WHILE_WORKING: usize = 300;
@@ -33,7 +33,7 @@ pub struct Card {
 
 /// A whole job holds the issue's text and every turn, which is too much to keep for thousands.
 pub struct Digest {
-    pub standing: Standing,
+    pub summary: JobSummary,
     /// Of the pull request, else of the issue.
     pub url: String,
     pub proof: Option<Proof>,
@@ -66,7 +66,7 @@ impl Card {
     pub fn stage(&self) -> Stage {
         match &self.job {
             _ if self.live.is_some() => Stage::Working,
-            Some(job) if self.place.is_none() && job.standing.stage != Stage::Working => job.standing.stage,
+            Some(job) if self.place.is_none() && job.summary.stage != Stage::Working => job.summary.stage,
             _ => Stage::Queued,
         }
     }
@@ -76,7 +76,7 @@ impl Card {
             (Some(live), ..) => live.phase.to_string(),
             (_, Some(0), _) => "next in the queue".into(),
             (_, Some(place), _) => format!("number {} in the queue", place + 1),
-            (.., Some(job)) if job.standing.stage != Stage::Working => job.standing.note.clone(),
+            (.., Some(job)) if job.summary.stage != Stage::Working => job.summary.note.clone(),
             _ => "to be resumed".into(),
         }
     }
@@ -134,8 +134,8 @@ impl Card {
             self.checks = checks.map(|check| (one_line(&check.name), Some(check.outcome))).collect();
         }
         let (status, hold) = (job.progress.status, job.hold());
-        let mut standing = Standing::of(job, clock);
-        standing.note = one_line(&standing.note);
+        let mut summary = JobSummary::of(job, clock);
+        summary.note = one_line(&summary.note);
         let remark = job.failure.as_ref().or(job.result.as_ref().map(|receipt| &receipt.detail));
         self.job = Some(Digest {
             url: one_line(job.url.as_ref().unwrap_or(&job.issue.html_url)),
@@ -150,8 +150,8 @@ impl Card {
                 Some(_) => status != Status::Waiting,
                 None => matches!(status, Status::Pending | Status::Blocked),
             },
-            can_discard: matches!(standing.stage, Stage::Waiting | Stage::Queued),
-            standing,
+            can_discard: matches!(summary.stage, Stage::Waiting | Stage::Queued),
+            summary,
         });
     }
 }

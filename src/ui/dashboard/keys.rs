@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::board::Board;
 use super::card::Card;
 use crate::model::{Directive, IssueNumber};
-use crate::ui::standing::Stage;
+use crate::ui::summary::Stage;
 
 const PAGE: usize = 10;
 

@@ -15,7 +15,7 @@ use crate::model::{IssueNumber, Usage};
 use crate::text;
 use crate::ui::entry::{Entry, Mark};
 use crate::ui::narrator::{check_mark, pause};
-use crate::ui::standing::Stage;
+use crate::ui::summary::Stage;
 use crate::ui::words::{self, Clock};
 
 type Lines = Vec<Line<'static>>;

@@ -1,6 +1,6 @@
 //! Holding a change's results against the base's.
 
-use issue_bot::error::Owner;
+use issue_bot::error::ErrorKind;
 use issue_bot::gate::{Verdict, unverified};
 use issue_bot::model::CheckOutcome::{CouldNotRun, Failed, FailedOnBaseToo, NoNewFailures, Passed};
 use serde_json::json;
@@ -139,7 +139,9 @@ async fn a_required_check_that_cannot_run_stops_bib_and_is_tried_again() {
     let change = project.commit(1, FIX).await;
     let report = project.check(&change).await;
     assert_eq!(outcomes(&report), [CouldNotRun]);
-    assert!(matches!(report.verdict, Verdict::CannotRun(error) if error.owner == Owner::Setup && error.hint.is_some()));
+    assert!(
+        matches!(report.verdict, Verdict::CannotRun(error) if error.kind == ErrorKind::Setup && error.hint.is_some())
+    );
     fs_err::write(project.out("installed"), "").unwrap();
     verified(project.check(&change).await);
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use issue_bot::config::{SandboxChoice, Settings, Site, Workspace};
+use issue_bot::config::{RepoAddress, SandboxChoice, Settings, Workspace};
 use issue_bot::event::Events;
 use issue_bot::gate::{Change, Failure, Gate, JobChecks, Report, Request, SetupFailure, Usage, Verdict, unverified};
 use issue_bot::git::{Author, Inspection, Mirror, Worktree};
@@ -112,9 +112,9 @@ impl Project {
             Ok(sandbox) => sandbox,
             Err(_) => choose(SandboxChoice::Off).await.unwrap(),
         };
-        let site = Site::new(at("origin").to_str().unwrap(), &settings.github, None, &|_| None).unwrap();
+        let address = RepoAddress::new(at("origin").to_str().unwrap(), &settings.github, None, &|_| None).unwrap();
         let author = Author { name: "bib".into(), email: "bib@example.com".into() };
-        let mirror = Mirror::open(&workspace, &site, &Branch("main".into()), None, &sandbox, author, false, &events)
+        let mirror = Mirror::open(&workspace, &address, &Branch("main".into()), None, &sandbox, author, false, &events)
             .await
             .unwrap();
         let base = mirror.fetch(None, None, &token()).await.unwrap().base;

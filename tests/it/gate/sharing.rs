@@ -1,6 +1,6 @@
 //! Set-up, and the snapshot that issues share.
 
-use issue_bot::error::Owner;
+use issue_bot::error::ErrorKind;
 use issue_bot::gate::unverified;
 use serde_json::json;
 
@@ -128,7 +128,7 @@ async fn configured_set_up_that_fails_on_the_base_pauses_bib_until_it_is_mended(
     let project = Project::new(&[], json!({ "checks": { "setup": [setup] } })).await;
     for _ in 0..2 {
         let error = project.set_up(1).await.err().unwrap().pause().unwrap();
-        assert_eq!((error.owner, error.causes), (Owner::BaseBranch, vec!["registry says 401".into()]));
+        assert_eq!((error.kind, error.causes), (ErrorKind::BaseBranch, vec!["registry says 401".into()]));
         assert!(error.hint.unwrap().contains("allow.setup"));
     }
     fs_err::write(project.out("mended"), "").unwrap();

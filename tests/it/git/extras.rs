@@ -1,6 +1,6 @@
 //! Submodules and LFS objects.
 
-use issue_bot::error::Owner;
+use issue_bot::error::ErrorKind;
 use issue_bot::git::{Checkout, Pushed, token_was_refused};
 
 use serde_json::json;
@@ -53,8 +53,8 @@ fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
 
         let dangling = lab.commit(&worktree, &base, &format!("(cd kelp; touch mine; {COMMIT})")).await;
         assert_eq!(
-            mirror.scratch_checkout("checks", &dangling, &[], &lab.token).await.err().unwrap().owner,
-            Owner::Work
+            mirror.scratch_checkout("checks", &dangling, &[], &lab.token).await.err().unwrap().kind,
+            ErrorKind::Work
         );
     });
 }
@@ -94,7 +94,7 @@ fn lfs_objects_come_and_go_on_bibs_side() {
         let swap = format!("echo third > third.bin; {COMMIT}; echo forge > \"$(grep -rl third ../1.git/lfs/objects)\"");
         lab.agent(&worktree, &swap).await;
         let refused = worktree.inspect(&base).await.unwrap_err();
-        assert!(refused.owner == Owner::Work && refused.message.contains("is damaged"), "{refused}");
+        assert!(refused.kind == ErrorKind::Work && refused.message.contains("is damaged"), "{refused}");
     });
 }
 
@@ -136,7 +136,7 @@ fn a_token_that_the_lfs_server_refuses_is_offered_once() {
         let commit = lab.commit(&worktree, &base, "echo '*.bin filter=lfs' > .gitattributes; echo new > a.bin").await;
         let server = MockServer::start().await;
         Mock::given(matchers::any()).respond_with(ResponseTemplate::new(401)).up_to_n_times(10).mount(&server).await;
-        lab.site = site(&format!("{}/acme/widgets.git", server.uri()), &server.uri());
+        lab.address = address(&format!("{}/acme/widgets.git", server.uri()), &server.uri());
 
         let error = lab.open(None).await.push(&commit, &branch(ONE), ONE, None, &lab.token).await.unwrap_err();
 

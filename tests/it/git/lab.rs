@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::{env, thread};
 
-use issue_bot::config::{Allow, GitHubSettings, SandboxChoice, Site, Workspace};
+use issue_bot::config::{Allow, GitHubSettings, RepoAddress, SandboxChoice, Workspace};
 use issue_bot::event::{Event, Events};
 use issue_bot::git::{Author, Checkout, Inspection, Mirror, Worktree};
 use issue_bot::model::{Branch, CommitId, IssueNumber, Secret};
@@ -31,7 +31,7 @@ pub fn branch(issue: IssueNumber) -> Branch {
 pub struct Lab {
     pub root: PathBuf,
     pub github: GitHub,
-    pub site: Site,
+    pub address: RepoAddress,
     pub token: Secret,
     pub workspace: Workspace,
     pub sandbox: Sandbox,
@@ -65,10 +65,10 @@ pub fn installed(program: &str) -> bool {
     which::which(program).inspect_err(|_| show(&format!("passed over: `{program}` is not installed"))).is_ok()
 }
 
-pub fn site(remote: &str, api: &str) -> Site {
+pub fn address(remote: &str, api: &str) -> RepoAddress {
     let repo = Some("acme/widgets".parse().unwrap());
     let settings = GitHubSettings { repo, api_url: Some(api.parse().unwrap()), ..Default::default() };
-    Site::new(remote, &settings, None, &|_| None).unwrap()
+    RepoAddress::new(remote, &settings, None, &|_| None).unwrap()
 }
 
 impl Lab {
@@ -84,9 +84,9 @@ impl Lab {
                 heard.lock().unwrap().push_str(text);
             }
         });
-        let (site, token) = (site(&github.remote(), &github.url()), Secret::new(github.token(OPERATOR)));
+        let (address, token) = (address(&github.remote(), &github.url()), Secret::new(github.token(OPERATOR)));
         let sandbox = sandbox(SandboxChoice::Auto, &workspace).await;
-        let lab = Self { root, github, site, token, workspace, sandbox, events, said, _server };
+        let lab = Self { root, github, address, token, workspace, sandbox, events, said, _server };
         lab.sh(r#"git init -qb main person && cd person && git remote add origin "$ORIGIN""#);
         lab.advance("echo goodbye > greeting.txt && echo target > .gitignore");
         lab
@@ -98,7 +98,7 @@ impl Lab {
 
     /// Makes the remote a path, as a mirror on this machine is.
     pub fn use_local_remote(&mut self, path: &Path) {
-        self.site = site(path.to_str().unwrap(), &self.github.url());
+        self.address = address(path.to_str().unwrap(), &self.github.url());
     }
 
     pub fn said(&self) -> String {
@@ -136,8 +136,8 @@ impl Lab {
 
     pub async fn open(&self, seed: Option<&Checkout>) -> Mirror {
         let author = Author { name: "bib".into(), email: "bib@example.com".into() };
-        let Self { workspace, site, sandbox, events, .. } = self;
-        Mirror::open(workspace, site, &main_branch(), seed, sandbox, author, false, events).await.unwrap()
+        let Self { workspace, address, sandbox, events, .. } = self;
+        Mirror::open(workspace, address, &main_branch(), seed, sandbox, author, false, events).await.unwrap()
     }
 
     /// The clone, the base's tip, and a worktree there for the first issue.

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use issue_bot::config::SandboxChoice;
-use issue_bot::error::Owner;
+use issue_bot::error::ErrorKind;
 use issue_bot::git::{Inspection, Pushed, token_was_refused};
 use issue_bot::model::{IssueNumber, Secret};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
@@ -63,22 +63,22 @@ fn refusals_have_owners_and_remedies() {
         let push = async || mirror.push(&commit, &branch(ONE), ONE, None, &lab.token).await.unwrap_err();
 
         lab.github.fail_next(Call::Push, Fault::Status(502));
-        assert_eq!(push().await.owner, Owner::Outside);
+        assert_eq!(push().await.kind, ErrorKind::Outside);
         lab.github.configure(|settings| settings.refuses_pushes = Some(PushRefusal::WorkflowScope));
         let refused = push().await;
-        assert!(refused.owner == Owner::Issue && refused.hint.unwrap().contains("`workflow` scope"));
+        assert!(refused.kind == ErrorKind::Issue && refused.hint.unwrap().contains("`workflow` scope"));
         lab.github.configure(|settings| settings.refuses_pushes = None);
 
         assert!(token_was_refused(&mirror.check_push(&Secret::new("revoked")).await.unwrap_err()));
         let reader = mirror.check_push(&Secret::new(lab.github.token(STRANGER))).await.unwrap_err();
-        assert!(reader.owner == Owner::Setup && reader.hint.unwrap().contains("write access"));
+        assert!(reader.kind == ErrorKind::Setup && reader.hint.unwrap().contains("write access"));
 
         lab.sh(r#"git -C "$ORIGIN" branch -m main issue-bot"#);
         let blocked = mirror.check_push(&lab.token).await.unwrap_err();
-        assert!(blocked.owner == Owner::Setup && blocked.message.contains("`issue-bot`"), "{blocked}");
+        assert!(blocked.kind == ErrorKind::Setup && blocked.message.contains("`issue-bot`"), "{blocked}");
         assert!(push().await.hint.unwrap().contains("in the way"));
         let renamed = mirror.fetch(None, None, &lab.token).await.unwrap_err();
-        assert!(renamed.owner == Owner::Setup && renamed.hint.unwrap().contains("--branch"));
+        assert!(renamed.kind == ErrorKind::Setup && renamed.hint.unwrap().contains("--branch"));
     });
 }
 
@@ -93,7 +93,7 @@ fn the_token_does_not_follow_a_redirect() {
         for server in [&home, &elsewhere] {
             Mock::given(matchers::any()).respond_with(challenge.clone()).mount(server).await;
         }
-        lab.site = site(&format!("{}/acme/widgets.git", home.uri()), &home.uri());
+        lab.address = address(&format!("{}/acme/widgets.git", home.uri()), &home.uri());
 
         lab.open(None).await.fetch(None, None, &lab.token).await.unwrap_err();
 
@@ -110,7 +110,7 @@ fn ssh_runs_in_batch_mode_and_gives_way_to_the_token() {
             [ -e "$LAB/key" ] || { echo 'git@host: Permission denied (publickey).' >&2; exit 255; }"#;
         lab.script("bin/ssh", &format!("{stand_in}\nexec ${{last%% *}} '{}'", origin.display()));
         lab.sh(&format!("touch key; git config --global url.git@127.0.0.1:.insteadOf {}/", lab.github.url()));
-        lab.site = site("git@127.0.0.1:acme/widgets.git", &lab.github.url());
+        lab.address = address("git@127.0.0.1:acme/widgets.git", &lab.github.url());
         let (mirror, base, worktree) = lab.start().await;
         assert!(lab.sh("cat ssh.log").contains("BatchMode=yes") && lab.github.requests().is_empty());
 
@@ -168,10 +168,10 @@ fn eight_jobs_share_the_clone() {
 fn a_fork_gets_the_branch_and_upstream_gives_the_base() {
     in_lab(async |lab| {
         let (mirror, base, worktree) = lab.start().await;
-        let fork = lab.site.sibling(&"operator/widgets".parse().unwrap());
+        let fork = lab.address.sibling(&"operator/widgets".parse().unwrap());
         let commit = lab.commit(&worktree, &base, "touch new").await;
         let push = async || mirror.push(&commit, &branch(ONE), ONE, Some(&fork), &lab.token).await;
-        assert_eq!(push().await.unwrap_err().owner, Owner::Outside, "a new fork takes a while to appear");
+        assert_eq!(push().await.unwrap_err().kind, ErrorKind::Outside, "a new fork takes a while to appear");
 
         lab.github.add_fork("operator/widgets");
         assert_eq!(push().await, Ok(Pushed::Done));

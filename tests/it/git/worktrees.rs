@@ -1,6 +1,6 @@
 //! Making, judging and mending worktrees.
 
-use issue_bot::error::Owner;
+use issue_bot::error::ErrorKind;
 use issue_bot::git::{CaughtUp, Checkout, Inspection};
 
 use super::lab::*;
@@ -26,7 +26,7 @@ fn inspection_sees_through_an_agents_tricks() {
             git reset -q --soft $(git commit-tree -p {base} -m Forged $tree); git commit -qm Innocent"
         );
         let refused = after(&forged).await.unwrap_err();
-        assert!(refused.owner == Owner::Work && refused.to_string().contains("hasDotgit"), "{refused}");
+        assert!(refused.kind == ErrorKind::Work && refused.to_string().contains("hasDotgit"), "{refused}");
     });
 }
 
@@ -57,7 +57,7 @@ fn links_in_a_worktree_lead_bib_nowhere() {
         lab.agent(&worktree, &links).await;
         let worktree = mirror.worktree(ONE, &branch(ONE), &base, &lab.token).await.unwrap();
         let tips = mirror.fetch(None, None, &lab.token).await.unwrap();
-        assert_eq!(worktree.catch_up(&tips, &lab.token).await.unwrap_err().owner, Owner::Issue);
+        assert_eq!(worktree.catch_up(&tips, &lab.token).await.unwrap_err().kind, ErrorKind::Issue);
         assert_eq!(lab.sh("find person -type f -exec cksum {} +"), before);
     });
 }

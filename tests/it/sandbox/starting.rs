@@ -12,7 +12,7 @@ async fn without_bubblewrap_landlock_is_used_and_without_either_bib_stops() {
     use std::sync::{Arc, Mutex};
 
     use issue_bot::config::SandboxChoice;
-    use issue_bot::error::Owner;
+    use issue_bot::error::ErrorKind;
     use issue_bot::event::{Event, Events};
 
     let mut machine = Machine::new();
@@ -27,7 +27,7 @@ async fn without_bubblewrap_landlock_is_used_and_without_either_bib_stops() {
     });
 
     let error = machine.choose(SandboxChoice::Auto, 1, &events).await.err().unwrap();
-    assert_eq!((error.owner, &*error.causes[0]), (Owner::Setup, "bubblewrap: bwrap: no namespaces"));
+    assert_eq!((error.kind, &*error.causes[0]), (ErrorKind::Setup, "bubblewrap: bwrap: no namespaces"));
     assert!(["`bubblewrap`", "Landlock", "--sandbox off"].iter().all(|way| error.hint.as_ref().unwrap().contains(way)));
 
     if let abi @ 2.. = machine.host.landlock_abi {

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::error::{Error, Owner};
+use crate::error::{Error, ErrorKind};
 use crate::job::Limit;
 use crate::model::IssueNumber;
 
@@ -14,7 +14,7 @@ pub fn wait_after(earlier_waits: u32) -> SignedDuration {
 }
 
 #[derive(Default)]
-pub struct Brakes {
+pub struct CircuitBreaker {
     pause: Option<Limit>,
     /// Since something last went well.
     pauses: u32,
@@ -22,7 +22,7 @@ pub struct Brakes {
     streak: (String, Vec<IssueNumber>),
 }
 
-impl Brakes {
+impl CircuitBreaker {
     pub fn pause(&self, now: Timestamp) -> Option<&Limit> {
         self.pause.as_ref().filter(|pause| pause.until > now)
     }
@@ -36,10 +36,10 @@ impl Brakes {
     }
 
     pub fn failed(&mut self, issue: IssueNumber, error: &Error, now: Timestamp) {
-        if let Owner::ModelService { resets_at } = error.owner {
+        if let ErrorKind::ModelService { resets_at } = error.kind {
             return self.apply(error.to_string(), resets_at.filter(|at| *at > now), now);
         }
-        if error.owner == Owner::BaseBranch {
+        if error.kind == ErrorKind::BaseBranch {
             return self.apply(format!("{}; bib tries again when that branch moves", error.message), None, now);
         }
         // Branches' names and the like differ from issue to issue only in their numbers.
@@ -72,34 +72,34 @@ mod tests {
         Timestamp::from_second(minute * 60).unwrap()
     }
 
-    fn paused_until(brakes: &Brakes, now: i64) -> Option<Timestamp> {
-        brakes.pause(minute(now)).map(|pause| pause.until)
+    fn paused_until(breaker: &CircuitBreaker, now: i64) -> Option<Timestamp> {
+        breaker.pause(minute(now)).map(|pause| pause.until)
     }
 
     #[test]
     fn a_failing_model_service_is_waited_for_ever_longer_or_until_its_reset() {
-        let failing = |resets_at| Error::new(Owner::ModelService { resets_at }, "overloaded");
-        let mut brakes = Brakes::default();
-        brakes.failed(IssueNumber(1), &failing(None), minute(0));
-        brakes.failed(IssueNumber(2), &failing(None), minute(0));
-        assert_eq!((paused_until(&brakes, 0), paused_until(&brakes, 1)), (Some(minute(1)), None));
-        brakes.failed(IssueNumber(1), &failing(None), minute(1));
-        assert_eq!(paused_until(&brakes, 1), Some(minute(3)));
-        brakes.failed(IssueNumber(1), &failing(Some(minute(500))), minute(2));
-        assert_eq!(paused_until(&brakes, 2), Some(minute(500)));
+        let failing = |resets_at| Error::new(ErrorKind::ModelService { resets_at }, "overloaded");
+        let mut breaker = CircuitBreaker::default();
+        breaker.failed(IssueNumber(1), &failing(None), minute(0));
+        breaker.failed(IssueNumber(2), &failing(None), minute(0));
+        assert_eq!((paused_until(&breaker, 0), paused_until(&breaker, 1)), (Some(minute(1)), None));
+        breaker.failed(IssueNumber(1), &failing(None), minute(1));
+        assert_eq!(paused_until(&breaker, 1), Some(minute(3)));
+        breaker.failed(IssueNumber(1), &failing(Some(minute(500))), minute(2));
+        assert_eq!(paused_until(&breaker, 2), Some(minute(500)));
     }
 
     #[test]
     fn only_three_issues_in_a_row_that_fail_alike_pause_bib() {
-        let mut brakes = Brakes::default();
-        let fail = |brakes: &mut Brakes, issue, message: &str| {
-            brakes.failed(IssueNumber(issue), &Error::work(message), minute(0));
-            brakes.pause(minute(0)).is_some()
+        let mut breaker = CircuitBreaker::default();
+        let fail = |breaker: &mut CircuitBreaker, issue, message: &str| {
+            breaker.failed(IssueNumber(issue), &Error::work(message), minute(0));
+            breaker.pause(minute(0)).is_some()
         };
         for (issue, message) in [(1, "crash"), (1, "crash"), (2, "crash"), (3, "red"), (4, "crash"), (5, "crash")] {
-            assert!(!fail(&mut brakes, issue, message));
+            assert!(!fail(&mut breaker, issue, message));
         }
-        brakes.succeeded();
-        assert_eq!([6, 7, 8].map(|issue| fail(&mut brakes, issue, "crash")), [false, false, true]);
+        breaker.succeeded();
+        assert_eq!([6, 7, 8].map(|issue| fail(&mut breaker, issue, "crash")), [false, false, true]);
     }
 }

@@ -26,9 +26,9 @@ impl Posted<'_> {
 }
 
 /// Oldest first.
-pub struct Board<'a>(Vec<Posted<'a>>);
+pub struct Claims<'a>(Vec<Posted<'a>>);
 
-impl<'a> Board<'a> {
+impl<'a> Claims<'a> {
     /// `names` are those that the repository goes by.
     pub fn read(thread: &'a Thread, trust: &Trust, names: &[RepoName]) -> Self {
         // A contributor cannot tell who the writers are, and does better to heed a claim than to ignore it.

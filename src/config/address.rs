@@ -18,7 +18,7 @@ const OTHER_FORGES: &[&str] = &["gitlab.com", "bitbucket.org", "codeberg.org", "
 
 /// Where a repository lives.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct RepoAddress {
     /// As it was spelled, less credentials.
     pub remote: String,
     pub repo: RepoName,
@@ -42,7 +42,7 @@ pub enum Transport {
     Local,
 }
 
-impl Site {
+impl RepoAddress {
     /// `ssh_hostname` is what the SSH configuration makes of [`Self::ssh_host`].
     pub fn new(remote: &str, github: &GitHubSettings, ssh_hostname: Option<&str>, env: Env) -> Result<Self> {
         let remote = Remote::parse(remote)?;

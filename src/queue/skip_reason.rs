@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{HoldReason, Login};
 
 #[derive(Debug, Clone, PartialEq, Display, Serialize, Deserialize)]
-pub enum Pass {
+pub enum SkipReason {
     #[display("closed")]
     Closed,
     #[display("deleted or transferred")]
@@ -47,7 +47,7 @@ pub enum Pass {
     Unknown { cause: String, until: Timestamp },
 }
 
-impl Pass {
+impl SkipReason {
     pub fn held(reason: HoldReason) -> Self {
         Self::Held { reason, until: None }
     }

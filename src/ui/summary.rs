@@ -22,12 +22,12 @@ pub enum Stage {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Standing {
+pub struct JobSummary {
     pub stage: Stage,
     pub note: String,
 }
 
-impl Standing {
+impl JobSummary {
     pub fn of(job: &Job, clock: &Clock) -> Self {
         let progress = &job.progress;
         let hold = job.hold();

@@ -1,4 +1,4 @@
-//! Keeps the backlog current: from the repository's news while that is enough, and otherwise by starting over.
+//! Keeps the backlog current: from the repository's list of changed issues while that is enough, and otherwise by starting over.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::backlog::{Backlog, Found};
 use super::walk::fingerprint;
-use super::{Pass, Queue, Reader};
+use super::{Queue, Reader, SkipReason};
 use crate::config::TrustMode;
 use crate::error::Result;
 use crate::github::{Change, Summary};
@@ -50,9 +50,9 @@ impl Queue {
 
     /// Asks what has changed, for free while nothing has. Returns those of the changed issues that a worker has.
     pub async fn poll(&mut self) -> Result<Vec<IssueNumber>> {
-        self.read_news().await?;
+        self.read_changes().await?;
         let now = self.reader.github.now();
-        self.backlog.reconsider(|pass| pass.until().is_some_and(|until| until <= now));
+        self.backlog.reconsider(|skip| skip.until().is_some_and(|until| until <= now));
         Ok(self.backlog.changed.extract_if(.., |issue| self.busy.contains(issue)).collect())
     }
 
@@ -62,7 +62,7 @@ impl Queue {
         Ok(())
     }
 
-    pub(super) async fn read_news(&mut self) -> Result<()> {
+    pub(super) async fn read_changes(&mut self) -> Result<()> {
         let github = self.reader.github.clone();
         let mut feed = self.backlog.feed.clone();
         let changes = github.changes(&mut feed).await?;
@@ -99,7 +99,9 @@ impl Queue {
 
     /// Starts over, reading again every issue that a summary alone might rule out wrongly.
     async fn sweep(&mut self, now: Timestamp) -> Result<()> {
-        self.backlog.reconsider(|pass| !matches!(pass, Pass::HasPull(_) | Pass::LacksLabel(_) | Pass::Merged));
+        self.backlog.reconsider(|skip| {
+            !matches!(skip, SkipReason::HasPull(_) | SkipReason::LacksLabel(_) | SkipReason::Merged)
+        });
         let mut fresh = Backlog::new(fingerprint(&self.reader.rules), now);
         let ready = self.backlog.entries().filter(|entry| matches!(entry.found, Found::Ready(_)));
         fresh.changed = ready.map(|entry| entry.summary.number).chain(self.busy.iter().copied()).collect();
@@ -130,7 +132,8 @@ impl Queue {
                     IssueState::Open => self.backlog.update(summary),
                     IssueState::Closed => {
                         self.backlog.remove(issue);
-                        self.backlog.reconsider(|pass| matches!(pass, Pass::HasBlockers | Pass::HasSubIssues));
+                        self.backlog
+                            .reconsider(|skip| matches!(skip, SkipReason::HasBlockers | SkipReason::HasSubIssues));
                     }
                 }
             }

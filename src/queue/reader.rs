@@ -7,8 +7,8 @@ use jiff::SignedDuration;
 
 use super::reconcile::{reconcile, stand_down};
 use super::triage::Triage;
-use super::{Pass, PullView, Rules, Verdict};
-use crate::error::{Error, Owner, Result};
+use super::{PullView, Rules, SkipReason, Verdict};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Events;
 use crate::github::{GitHub, Thread};
 use crate::model::{Branch, IssueNumber, Job, PullNumber, Write};
@@ -17,7 +17,7 @@ use crate::state::Store;
 const READ_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(2);
 
 /// One issue as it stands. Nothing has been saved or sent.
-pub struct Reading {
+pub struct IssueSnapshot {
     pub issue: IssueNumber,
     /// As it is on disk.
     pub saved: Option<Job>,
@@ -40,7 +40,7 @@ pub struct Reader {
 
 impl Reader {
     /// One request reads them all; each open pull request of bib's takes a few more.
-    pub async fn read(&self, issues: &[IssueNumber]) -> Result<Vec<Reading>> {
+    pub async fn read(&self, issues: &[IssueNumber]) -> Result<Vec<IssueSnapshot>> {
         let saved =
             |issue: &IssueNumber| self.store.job(*issue).inspect_err(|damage| self.events.warn(damage.to_string()));
         let saved: Vec<_> = issues.iter().map(|issue| saved(issue).ok().flatten()).collect();
@@ -56,17 +56,17 @@ impl Reader {
         {
             *thread = self.github.thread(*issue, branch).await;
         }
-        let readings =
+        let snapshots =
             issues.iter().zip(saved).zip(threads).map(|((issue, saved), thread)| self.assess(*issue, saved, thread));
-        try_join_all(readings).await
+        try_join_all(snapshots).await
     }
 
     /// The job as GitHub and the disk know it together, whether or not it is worth saving.
     pub async fn job(&self, issue: IssueNumber) -> Result<(Job, Thread, Option<PullView>)> {
-        let reading = self.read(&[issue]).await?.remove(0);
-        match (reading.thread, reading.verdict) {
-            (Some(thread), _) => Ok((self.reconciled(reading.saved, &thread), thread, reading.pull)),
-            (None, Verdict::Pass(Pass::Unknown { cause, .. })) => Err(Error::outside(cause)),
+        let snapshot = self.read(&[issue]).await?.remove(0);
+        match (snapshot.thread, snapshot.verdict) {
+            (Some(thread), _) => Ok((self.reconciled(snapshot.saved, &thread), thread, snapshot.pull)),
+            (None, Verdict::Skip(SkipReason::Unknown { cause, .. })) => Err(Error::outside(cause)),
             (None, _) => Err(self.no_such(issue)),
         }
     }
@@ -83,21 +83,34 @@ impl Reader {
         job
     }
 
-    async fn assess(&self, issue: IssueNumber, saved: Option<Job>, thread: Result<Option<Thread>>) -> Result<Reading> {
-        let pass = match self.judge(saved.as_ref(), thread).await {
-            Ok(Some(reading)) => return Ok(Reading { saved, ..reading }),
-            Ok(None) => Pass::Gone,
-            Err(error) if error.owner == Owner::Setup => return Err(error),
-            Err(error) => Pass::Unknown { cause: error.to_string(), until: self.github.now() + READ_AGAIN_AFTER },
+    async fn assess(
+        &self,
+        issue: IssueNumber,
+        saved: Option<Job>,
+        thread: Result<Option<Thread>>,
+    ) -> Result<IssueSnapshot> {
+        let skip = match self.judge(saved.as_ref(), thread).await {
+            Ok(Some(snapshot)) => return Ok(IssueSnapshot { saved, ..snapshot }),
+            Ok(None) => SkipReason::Gone,
+            Err(error) if error.kind == ErrorKind::Setup => return Err(error),
+            Err(error) => SkipReason::Unknown { cause: error.to_string(), until: self.github.now() + READ_AGAIN_AFTER },
         };
         let mut job = saved.clone();
-        if let (Some(job), Pass::Gone) = (&mut job, &pass) {
-            stand_down(job, &pass, self.github.now());
+        if let (Some(job), SkipReason::Gone) = (&mut job, &skip) {
+            stand_down(job, &skip, self.github.now());
         }
-        Ok(Reading { issue, saved, job, thread: None, pull: None, verdict: Verdict::Pass(pass), reactions: Vec::new() })
+        Ok(IssueSnapshot {
+            issue,
+            saved,
+            job,
+            thread: None,
+            pull: None,
+            verdict: Verdict::Skip(skip),
+            reactions: Vec::new(),
+        })
     }
 
-    async fn judge(&self, saved: Option<&Job>, thread: Result<Option<Thread>>) -> Result<Option<Reading>> {
+    async fn judge(&self, saved: Option<&Job>, thread: Result<Option<Thread>>) -> Result<Option<IssueSnapshot>> {
         let Some(mut thread) = thread? else { return Ok(None) };
         let mut job = self.reconciled(saved.cloned(), &thread);
         if job.branch != thread.branch {
@@ -118,11 +131,11 @@ impl Reader {
         let decision = Triage { job: &job, thread: &thread, pull: pull.as_ref(), rules, now }.decide();
         // What was settled before this workspace existed is its own past; what others settle later is theirs.
         let has_past = job.progress.revision > 0 || job.pull.is_some();
-        let is_ours = saved.is_some() || (has_past && rules.board(&thread).last_change() <= Some(rules.since));
-        if let Verdict::Pass(pass) = &decision.verdict {
-            stand_down(&mut job, pass, now);
+        let is_ours = saved.is_some() || (has_past && rules.claims(&thread).last_change() <= Some(rules.since));
+        if let Verdict::Skip(skip) = &decision.verdict {
+            stand_down(&mut job, skip, now);
         }
-        Ok(Some(Reading {
+        Ok(Some(IssueSnapshot {
             issue: job.number(),
             saved: None,
             job: is_ours.then_some(job),

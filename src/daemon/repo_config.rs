@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::{Settings, Site, Target, Workspace};
+use crate::config::{RepoAddress, Settings, Target, Workspace};
 use crate::error::Result;
 use crate::event::Events;
 use crate::git::{self, Checkout};
@@ -10,9 +10,9 @@ use crate::model::Branch;
 use crate::process::{Host, Sandbox};
 use crate::state::{FORMAT, Identity, LastSeen, Store};
 
-pub struct Place {
+pub struct RepoConfig {
     pub settings: Settings,
-    pub site: Site,
+    pub address: RepoAddress,
     /// The user's checkout, where bib was pointed at one.
     pub checkout: Option<Checkout>,
     /// The issue was named with its repository, as a contributor from outside would.
@@ -24,7 +24,7 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
-impl Place {
+impl RepoConfig {
     /// `repository` is the command line's: a path, a URL, `OWNER/REPO` or an issue's address.
     pub async fn find(mut settings: Settings, config_file: Option<&Path>, repository: Option<&str>) -> Result<Self> {
         let target = match (repository, &settings.remote) {
@@ -43,14 +43,14 @@ impl Place {
                 (remote, None)
             }
         };
-        let hostname = match Site::ssh_host(&remote) {
+        let hostname = match RepoAddress::ssh_host(&remote) {
             Some(alias) => git::ssh_hostname(&alias).await,
             None => None,
         };
-        let site = Site::new(&remote, &settings.github, hostname.as_deref(), &variable)?;
+        let address = RepoAddress::new(&remote, &settings.github, hostname.as_deref(), &variable)?;
         Ok(Self {
             settings,
-            site,
+            address,
             checkout,
             is_addressed,
             config_file: config_file.map(std::path::absolute).transpose()?,
@@ -86,7 +86,7 @@ impl Place {
 
     /// The workspace that bib used last for this repository. It need not exist.
     pub fn last_workspace(&self) -> Result<Workspace> {
-        let remote = &self.site.remote;
+        let remote = &self.address.remote;
         let folder = match &self.settings.branch {
             Some(branch) => self.folder_for(branch)?,
             None if self.has_own_workspace() => String::new(),
@@ -108,7 +108,7 @@ impl Place {
     /// The name of the default workspace for `branch`. A job must be found again however the repository is
     /// spelled, so a workspace made under another spelling comes before a new one.
     pub(super) fn folder_for(&self, branch: &Branch) -> Result<String> {
-        let own = Workspace::folder_name(&self.site.remote, branch);
+        let own = Workspace::folder_name(&self.address.remote, branch);
         if self.settings.directory.is_some() || self.settings.state_directory.is_some() {
             return Ok(own);
         }
@@ -125,9 +125,11 @@ impl Place {
             let workspace = Workspace::within(&entry.path());
             let found = Store::new(&workspace).identity().ok()??;
             // The Go bib's state can be told to be this repository's only by its remote.
-            let is_respelled = (found.format, &found.host, &found.repo) == (FORMAT, &self.site.host, &self.site.repo)
+            let is_respelled = (found.format, &found.host, &found.repo)
+                == (FORMAT, &self.address.host, &self.address.repo)
                 && found.directory == workspace.directory;
-            (found.remote == self.site.remote || is_respelled).then_some((entry.file_name().into_string().ok()?, found))
+            (found.remote == self.address.remote || is_respelled)
+                .then_some((entry.file_name().into_string().ok()?, found))
         })
     }
 }

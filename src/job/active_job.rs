@@ -1,4 +1,4 @@
-//! One job while somebody has it in hand, with its issue as last read. The pipeline and the heartbeat share it.
+//! A job that a worker is running, with its issue as last read. The pipeline and the claim's heartbeat share it.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::github::Thread;
 use crate::model::{IssueNumber, Job};
 use crate::queue::Rules;
 
-pub struct Desk {
+pub struct ActiveJob {
     pub cx: Arc<Context>,
     pub rules: Arc<Rules>,
     pub issue: IssueNumber,
@@ -20,10 +20,10 @@ pub struct Desk {
     job: Mutex<Job>,
     thread: Mutex<Arc<Thread>>,
     /// Held for each write to the claim's comment, so that they arrive in order.
-    pub(super) pen: tokio::sync::Mutex<()>,
+    pub(super) claim_writes: tokio::sync::Mutex<()>,
 }
 
-impl Desk {
+impl ActiveJob {
     pub fn new(cx: &Arc<Context>, rules: &Arc<Rules>, job: Job, thread: Thread) -> Arc<Self> {
         Arc::new(Self {
             cx: cx.clone(),
@@ -32,7 +32,7 @@ impl Desk {
             events: cx.events.about(job.number()),
             job: Mutex::new(job),
             thread: Mutex::new(Arc::new(thread)),
-            pen: tokio::sync::Mutex::default(),
+            claim_writes: tokio::sync::Mutex::default(),
         })
     }
 

@@ -2,7 +2,7 @@ use super::ClaimStatus::{Released, Working};
 use super::*;
 
 fn ahead(scene: &Scene, ours: &Claim) -> usize {
-    scene.rules.board(&scene.thread).ahead_of(ours, ours.comment_id.unwrap(), scene.now)
+    scene.rules.claims(&scene.thread).ahead_of(ours, ours.comment_id.unwrap(), scene.now)
 }
 
 fn record(revision: u32) -> Option<Progress> {
@@ -14,7 +14,7 @@ fn a_claim_counts_from_a_writer_an_app_or_bib() {
     for (by, counts) in [(WRITER, true), (APP, true), (BIB, true), (STRANGER, false)] {
         let mut scene = Scene::by(WRITER);
         scene.claim(by, Working, 600, None);
-        assert_eq!(matches!(scene.next(), Err(Pass::Claimed { .. })), counts, "{by}");
+        assert_eq!(matches!(scene.next(), Err(SkipReason::Claimed { .. })), counts, "{by}");
     }
 }
 
@@ -25,7 +25,7 @@ fn a_claim_lapses_a_day_after_its_last_edit_whatever_it_says() {
     scene.wait(24 * 3600);
     assert_eq!(scene.next(), Ok(Task::Fix));
     scene.edit_comment(0, WRITER);
-    assert!(matches!(scene.next(), Err(Pass::Claimed { .. })));
+    assert!(matches!(scene.next(), Err(SkipReason::Claimed { .. })));
 }
 
 #[test]
@@ -56,7 +56,8 @@ fn work_finished_since_the_first_look_beats_a_claim() {
 
 #[test]
 fn only_a_writers_record_can_vouch() {
-    for (by, next) in [(BIB, Ok(Task::Fix)), (APP, Err(Pass::Unvouched)), (STRANGER, Err(Pass::Unvouched))] {
+    for (by, next) in [(BIB, Ok(Task::Fix)), (APP, Err(SkipReason::Unvouched)), (STRANGER, Err(SkipReason::Unvouched))]
+    {
         let mut scene = Scene::by(REPORTER);
         let named = Progress { revision: 2, named_at: Some(scene.wait(1)), ..Progress::default() };
         scene.claim(by, Released, 0, Some(named));

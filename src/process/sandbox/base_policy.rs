@@ -13,7 +13,7 @@ use crate::config::Workspace;
 const SHARED_IN_HOME: &[&str] = &[".local/share", ".local/state", ".config", ".cache", ".ssh", ".gnupg", "Library"];
 
 #[derive(Debug, Default)]
-pub struct Standing {
+pub struct BasePolicy {
     pub policy: Policy,
     pub variables: Variables,
     /// Folders that no toolchain may take in.
@@ -24,7 +24,7 @@ pub struct Standing {
     pub cargo_settings: Option<PathBuf>,
 }
 
-impl Standing {
+impl BasePolicy {
     /// With the sandbox off, only the environment is looked after.
     pub fn unconfined(host: &Host) -> Self {
         let mut variables = environment::scrub(&host.variables);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 #[derive(Debug, Clone, Copy)]
-pub enum Patience {
+pub enum RetryPolicy {
     /// About three minutes.
     Full,
     /// A second or two, for a caller that has a better way to go on.
@@ -14,25 +14,25 @@ pub enum Patience {
 }
 
 tokio::task_local! {
-    static PATIENCE: Patience;
+    static POLICY: RetryPolicy;
 }
 
-impl Patience {
+impl RetryPolicy {
     pub fn current() -> Self {
-        PATIENCE.try_get().unwrap_or(Self::Full)
+        POLICY.try_get().unwrap_or(Self::Full)
     }
 
     /// It does not reach tasks that `work` spawns.
     pub fn during<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
-        PATIENCE.scope(self, work)
+        POLICY.scope(self, work)
     }
 }
 
 /// The waits between tries: from under a second up to a minute.
 pub fn backoff() -> impl Iterator<Item = Duration> + Send {
-    let retries = match Patience::current() {
-        Patience::Full => 9,
-        Patience::Brief => 2,
+    let retries = match RetryPolicy::current() {
+        RetryPolicy::Full => 9,
+        RetryPolicy::Brief => 2,
     };
     // Jitter adds up to as much again.
     let (shortest, longest) = (Duration::from_millis(400), Duration::from_secs(30));
