@@ -6,14 +6,13 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::support::github::{APP_CLIENT_ID, APP_LOGIN, REPO};
-use crate::support::{PLAIN_PROJECT, Running, Script, Signal, World, show};
+use crate::support::{PLAIN_PROJECT, Running, Script, Signal, World, can_run};
 
 struct Runner(World);
 
 impl Runner {
     fn new() -> Option<Self> {
-        if which::which("python3").is_err() {
-            show("passed over: python3 is not installed");
+        if !can_run("python3") {
             return None;
         }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action.py");

@@ -14,6 +14,7 @@ use issue_bot::process::{Access, Sandbox};
 use serde_json::{Value, json};
 
 use crate::support::agent::{self as scripted, Latch, Login, Resume, Script, Stream};
+use crate::support::{is_available, is_for_this_system};
 
 const ISSUE: IssueNumber = IssueNumber(7);
 const WAITING: ErrorKind = ErrorKind::ModelService { resets_at: None };
@@ -35,10 +36,11 @@ impl Scene {
     async fn confined() -> Vec<Self> {
         let mut scenes = Vec::new();
         for choice in [SandboxChoice::Bubblewrap, SandboxChoice::Landlock, SandboxChoice::Seatbelt] {
-            match Self::confined_by(choice).await {
-                Ok(scene) => scenes.push(scene),
-                #[allow(clippy::print_stderr)]
-                Err(error) => eprintln!("passing over {choice:?}: {error}"),
+            if is_for_this_system(choice) {
+                let scene = Self::confined_by(choice).await;
+                if is_available(&choice.to_string(), scene.is_ok()) {
+                    scenes.extend(scene);
+                }
             }
         }
         scenes

@@ -2,9 +2,9 @@
 // test into $BIB_REPORTS and goes on past failures. Any other program is left as it is.
 "use strict";
 
-const { EventEmitter } = require("events");
-const fs = require("fs");
-const path = require("path");
+const { EventEmitter } = require("node:events");
+const fs = require("node:fs");
+const path = require("node:path");
 
 /** @typedef {(name: string[], status: "passed" | "failed" | "skipped", error?: any) => void} Report */
 

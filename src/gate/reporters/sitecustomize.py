@@ -51,7 +51,8 @@ def write_report(result: Any) -> None:
             # A subtest has its parameters after a space.
             method, space, parameters = test.partition(" ")
             suite, _, name = method.rpartition(".")
-            print(json.dumps({"name": [suite, name + space + parameters], "status": status, "message": message}), file=report)
+            line = {"name": [suite, name + space + parameters], "status": status, "message": message}
+            print(json.dumps(line), file=report)
 
 
 class WaitForUnittest:

@@ -7,6 +7,7 @@ use serde_json::json;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
 use super::lab::*;
+use crate::support::can_run;
 
 #[test]
 fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
@@ -61,7 +62,7 @@ fn private_submodules_are_fetched_for_the_agent_but_not_at_its_word() {
 
 #[test]
 fn lfs_objects_come_and_go_on_bibs_side() {
-    if !installed("git-lfs") {
+    if !can_run("git-lfs") {
         return;
     }
     in_lab(async |mut lab| {
@@ -100,7 +101,7 @@ fn lfs_objects_come_and_go_on_bibs_side() {
 
 #[test]
 fn an_lfs_server_on_another_host_gets_no_token_and_a_missing_object_stays_a_pointer() {
-    if !installed("git-lfs") {
+    if !can_run("git-lfs") {
         return;
     }
     in_lab(async |lab| {
@@ -128,7 +129,7 @@ fn an_lfs_server_on_another_host_gets_no_token_and_a_missing_object_stays_a_poin
 
 #[test]
 fn a_token_that_the_lfs_server_refuses_is_offered_once() {
-    if !installed("git-lfs") {
+    if !can_run("git-lfs") {
         return;
     }
     in_lab(async |mut lab| {

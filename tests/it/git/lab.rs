@@ -60,11 +60,6 @@ pub fn in_lab(test: impl AsyncFnOnce(Lab)) {
     assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"));
 }
 
-/// Whether a test that needs `program` can run.
-pub fn installed(program: &str) -> bool {
-    which::which(program).inspect_err(|_| show(&format!("passed over: `{program}` is not installed"))).is_ok()
-}
-
 pub fn address(remote: &str, api: &str) -> RepoAddress {
     let repo = Some("acme/widgets".parse().unwrap());
     let settings = GitHubSettings { repo, api_url: Some(api.parse().unwrap()), ..Default::default() };

@@ -9,6 +9,8 @@ use issue_bot::error::Result;
 use issue_bot::event::Events;
 use issue_bot::process::{Access, Command, Host, Output, Role, Sandbox};
 
+use crate::support::{is_available, is_for_this_system};
+
 pub const SECRET: &str = "CANARY";
 
 /// `probe.c`, compiled.
@@ -100,7 +102,6 @@ impl Machine {
     }
 
     /// A back end that may use Landlock up to `newest_abi`. `None` if this machine cannot run it.
-    #[allow(clippy::print_stderr)]
     pub async fn cage(&self, name: &'static str, choice: SandboxChoice, newest_abi: u8) -> Option<Cage> {
         let abi = self.host.landlock_abi.min(newest_abi);
         let possible = match choice {
@@ -109,8 +110,7 @@ impl Machine {
             SandboxChoice::Seatbelt => cfg!(target_os = "macos"),
             SandboxChoice::Auto | SandboxChoice::Off => true,
         };
-        if !possible {
-            eprintln!("passed over: {name} does not work here");
+        if !is_for_this_system(choice) || !is_available(name, possible) {
             return None;
         }
         let sandbox = self.choose(choice, abi, &Events::default()).await.unwrap();

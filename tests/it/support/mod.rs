@@ -12,6 +12,7 @@ mod world;
 pub use agent::{Latch, Script};
 pub use bib::Bib;
 pub use github::{Call, Fault};
+use issue_bot::config::SandboxChoice;
 pub use process::{Finished, Killer, Running, Signal, until};
 pub use world::{PLAIN_PROJECT, World};
 
@@ -38,4 +39,13 @@ pub fn is_available(what: &str, is_there: bool) -> bool {
             .unwrap();
     }
     is_there
+}
+
+/// Whether this operating system can have the sandbox at all.
+pub fn is_for_this_system(sandbox: SandboxChoice) -> bool {
+    match sandbox {
+        SandboxChoice::Bubblewrap | SandboxChoice::Landlock => cfg!(target_os = "linux"),
+        SandboxChoice::Seatbelt => cfg!(target_os = "macos"),
+        SandboxChoice::Auto | SandboxChoice::Off => true,
+    }
 }
