@@ -119,7 +119,8 @@ impl Agent {
 
         let listener = listener::Shared::new(self.profile, &launch);
         let callbacks = Callbacks::new(&launch, listener.clone())?;
-        let child = launch.sandbox.command(Role::Agent, &self.command, &launch.dir, &launch.access)?.spawn()?;
+        let access = launch.access.clone().and(program::adapter_cache(&self.command, &launch.workspace)?);
+        let child = launch.sandbox.command(Role::Agent, &self.command, &launch.dir, &access)?.spawn()?;
         let mut connection = Connection::open(child, listener, callbacks).await?;
         let has_key = |names: &[&str]| names.iter().any(|&name| self.inherited.variables.contains_key(name));
         let key_login = self.profile.key_login.filter(|(_, names)| has_key(names) && !home.has_login());

@@ -5,8 +5,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::table::{DEFAULT_PROGRAM, DEFAULT_THROUGH_NPX, Profile};
+use crate::config::Workspace;
 use crate::error::{Error, Result};
-use crate::process::Command;
+use crate::process::{Access, Command};
+
+/// Programs that download what they run, each with the variable that names its cache.
+const FETCHERS: [(&str, &str); 6] = [
+    ("npx", "npm_config_cache"),
+    ("npm", "npm_config_cache"),
+    ("pnpx", "XDG_CACHE_HOME"),
+    ("pnpm", "XDG_CACHE_HOME"),
+    ("bunx", "BUN_INSTALL_CACHE_DIR"),
+    ("uvx", "UV_CACHE_DIR"),
+];
 
 /// The command to run, with its program's full path, and which agent it is. Only the default is ever replaced.
 pub async fn find(configured: &[String], search_path: Option<&String>) -> Result<(Vec<String>, &'static Profile)> {
@@ -36,6 +47,20 @@ pub async fn find(configured: &[String], search_path: Option<&String>) -> Result
     Ok((command, profile))
 }
 
+/// If `command` downloads the agent, a cache for that which lasts. An adapter is too large to fetch for each issue.
+pub fn adapter_cache(command: &[String], workspace: &Workspace) -> Result<Access> {
+    let Some((_, variable)) = FETCHERS.iter().find(|(program, _)| Path::new(&command[0]).ends_with(program)) else {
+        return Ok(Access::default());
+    };
+    let cache = workspace.package_cache("adapters");
+    fs_err::create_dir_all(&cache)?;
+    Ok(Access {
+        environment: [(variable.into(), cache.clone().into())].into(),
+        write: vec![cache],
+        ..Access::default()
+    })
+}
+
 fn is_node_script(program: &Path) -> bool {
     let mut start = [0; 64];
     let read = fs_err::File::open(program).and_then(|mut file| file.read(&mut start)).unwrap_or_default();
@@ -56,5 +81,19 @@ async fn check_node(agent: &str, node: Option<PathBuf>, needed: (u32, u32)) -> R
     match numbers.next().flatten().zip(numbers.next().flatten()) {
         Some(found) if found < needed => Err(lacking(format!("`{}` is {}", node.display(), version.trim()))),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_program_that_fetches_the_agent_gets_a_lasting_cache() {
+        let folder = tempfile::tempdir().unwrap();
+        let access = |program: &str| adapter_cache(&[program.into()], &Workspace::within(folder.path())).unwrap();
+        let npx = access("/usr/bin/npx");
+        assert!(npx.write[0].is_dir() && npx.environment[std::ffi::OsStr::new("npm_config_cache")] == npx.write[0]);
+        assert!(access("/usr/bin/codex-acp").write.is_empty());
     }
 }

@@ -129,7 +129,7 @@ impl Sandbox {
         let allowed = self.allowed(role);
         let mut cell = self.cell()?;
         if !matches!(self.backend, Backend::Off) {
-            self.furnish(&mut cell, role, &allowed, access).context(|| "could not prepare the sandbox")?;
+            self.furnish(&mut cell, &allowed, access).context(|| "could not prepare the sandbox")?;
         }
         cell.variables.insert("PWD".into(), dir.into());
         cell.variables.extend(allowed.environment.into_iter().chain(access.environment.clone()));
@@ -191,7 +191,7 @@ impl Sandbox {
     }
 
     /// Adds a home, package caches and the paths that were asked for.
-    fn furnish(&self, cell: &mut Cell, role: Role, allowed: &Access, access: &Access) -> Result<()> {
+    fn furnish(&self, cell: &mut Cell, allowed: &Access, access: &Access) -> Result<()> {
         let Shared { host, base_policy, workspace, settings, .. } = &*self.shared;
         let Cell { policy, variables, private, alias, .. } = cell;
         let copies = workspace.package_settings();
@@ -205,13 +205,6 @@ impl Sandbox {
         writable().for_each(|path| _ = policy.grant(path, Level::Write));
         for path in allowed.read.iter().chain(&access.read).chain([&copies]) {
             policy.grant(path, Level::Read);
-        }
-        if role == Role::Agent {
-            // An adapter that `npx` fetches is large, and the same for every issue.
-            let adapters = workspace.package_cache("npx");
-            fs_err::create_dir_all(&adapters)?;
-            policy.grant(&adapters, Level::Write);
-            let _ = packages::link(cache, "npm/_npx".as_ref(), &adapters);
         }
 
         // Cargo rebuilds every dependency when its cache moves, so where it can be, each copy is at the same path.
