@@ -187,7 +187,7 @@ impl<'a> Trial<'a> {
             }
             let run = &wrapper_runs[folder];
             let languages = run.tests.languages.clone();
-            if run.tests.any_passed() {
+            if run.tests.is_working() {
                 let is_for_this_project = language.as_ref().is_none_or(|language| languages.contains(language));
                 self.chosen = vec![Step { languages, ..wrapper.clone() }];
                 if is_for_this_project {
@@ -201,7 +201,7 @@ impl<'a> Trial<'a> {
         match self.candidate().and_then(|candidate| candidate.test.as_ref()) {
             Some(test) => {
                 let run = base.run(plan, test).await?;
-                if run.tests.any_passed() {
+                if run.tests.is_working() {
                     self.chosen.push(test.clone());
                     self.state = State::Named;
                     return Ok(());

@@ -41,7 +41,7 @@ pub fn compare(base: &Run, change: &Run) -> Comparison {
         _ if is_worse || lost_all || !broken.is_empty() => CheckOutcome::Failed,
         RunOutcome::CouldNotRun => CheckOutcome::CouldNotRun,
         RunOutcome::Passed if old_failures.is_empty() => CheckOutcome::Passed,
-        RunOutcome::Passed | RunOutcome::Failed if after.any_passed() => CheckOutcome::NoNewFailures,
+        RunOutcome::Passed | RunOutcome::Failed if after.is_working() => CheckOutcome::NoNewFailures,
         _ => CheckOutcome::FailedOnBaseToo,
     };
     Comparison { outcome, broken, old_failures, skipped, removed }
@@ -137,6 +137,7 @@ pub mod tests {
             ((1, ""), (1, ""), FailedOnBaseToo, ""),
             ((1, "-b"), (1, "-b"), FailedOnBaseToo, ""),
             ((124, "a"), (124, "a"), FailedOnBaseToo, ""),
+            ((1, "a -b -c -d -e -f -g -h -i -j -k -l"), (1, "a -b -c -d -e -f -g -h -i -j -k -l"), FailedOnBaseToo, ""),
             ((127, ""), (127, ""), CouldNotRun, ""),
         ];
         for (base, change, outcome, broken) in cases {

@@ -25,6 +25,8 @@ const MAX_NAME_BYTES: usize = 500;
 const MAX_MESSAGE_BYTES: usize = 2000;
 /// Beyond this many failures, only names are kept.
 const MAX_MESSAGES: usize = 500;
+/// In a small suite, this many failures can outnumber the rest and still be the project's own.
+const FEW_FAILURES: usize = 10;
 const MAX_TESTS: usize = 500_000;
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 
@@ -71,6 +73,13 @@ pub struct TestResults {
 impl TestResults {
     pub fn any_passed(&self) -> bool {
         self.tests.values().any(|tally| tally.passed > 0)
+    }
+
+    /// Whether the suite works well enough to show a regression. Where most of it fails, something is missing on
+    /// this machine, and the few tests that pass say little.
+    pub fn is_working(&self) -> bool {
+        let (passed, failed) = (self.tests.values().filter(|tally| tally.passed > 0).count(), self.failed().count());
+        passed > 0 && failed <= passed.max(FEW_FAILURES)
     }
 
     pub fn any_failed(&self) -> bool {

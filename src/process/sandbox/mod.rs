@@ -207,6 +207,12 @@ impl Sandbox {
             policy.grant(path, Level::Read);
         }
 
+        if matches!(self.backend, Backend::Landlock) {
+            for file in packages::settings_above(&workspace.directory) {
+                policy.grant(&file, Level::Read);
+            }
+        }
+
         // Cargo rebuilds every dependency when its cache moves, so where it can be, each copy is at the same path.
         if matches!(self.backend, Backend::Bubblewrap(_)) && access.package_cache.is_some() {
             *alias = Some((real_path(cache), real_path(&workspace.package_cache("current"))));

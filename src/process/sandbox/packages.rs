@@ -153,6 +153,15 @@ pub fn build_in_place(variables: &mut Variables, cargo_settings: &str) {
     }
 }
 
+/// The files in the folders above `path` that Node's tools look for, less any with a secret. Landlock cannot hide that
+/// they exist, and those tools fail on a file that they can see but not read.
+pub fn settings_above(path: &Path) -> Vec<PathBuf> {
+    let real = real_path(path);
+    let files =
+        real.ancestors().skip(1).flat_map(|folder| ["package.json", ".editorconfig"].map(|name| folder.join(name)));
+    files.filter(|file| !file.is_symlink() && read(file).is_some_and(|text| !holds_secret(&text))).collect()
+}
+
 /// Makes `name` in `folder` a link to `target`, unless something has that name already. An agent may have
 /// written in the folder, so no link in it is followed out of it.
 pub fn link(folder: &Path, name: &Path, target: &Path) -> io::Result<()> {

@@ -161,6 +161,18 @@ async fn a_package_cache_lasts_and_is_closed_to_programs_that_have_another() {
 }
 
 #[tokio::test]
+async fn a_manifest_above_the_workspace_is_unseen_or_readable_unless_it_holds_a_secret() {
+    let machine = Machine::new();
+    let manifest = machine.worktree().ancestors().nth(2).unwrap().join("package.json");
+    for cage in machine.cages().await {
+        fs_err::write(&manifest, "{}").unwrap();
+        assert!(cage.can(&format!("test ! -e {0} || cat {0}", manifest.display())).await, "{}", cage.name);
+        fs_err::write(&manifest, format!(r#"{{"token": "{SECRET}"}}"#)).unwrap();
+        assert!(!cage.can(&format!("cat {}", manifest.display())).await, "{}", cage.name);
+    }
+}
+
+#[tokio::test]
 async fn registries_and_certificates_are_known_and_logins_are_for_trusted_set_up() {
     let mut machine = Machine::new();
     let registry = format!("cafile={}\n", machine.write("home/npm.pem", "npm ").display());
